@@ -1,0 +1,1 @@
+"""Benchmarks of fastbp against its peers. Run them with ``pytest bench``."""
