@@ -1,0 +1,89 @@
+/* Each activation with its slope. The compiler drops the slope where it is not stored. */
+#ifndef FBP_ACTIVATIONS_H
+#define FBP_ACTIVATIONS_H
+
+#include "vecmath.h"
+
+INLINE vec logistic(vec x, vec *slope)
+{
+    const vec e = exp_negative(-magnitude(x)), upper = 1 / (1 + e), lower = e * upper;
+    *slope = upper * lower;
+    return choose(x < 0, lower, upper);
+}
+
+/* softplus(x) - max(x, 0) */
+INLINE vec softplus_excess(vec x) { return log1p_unit(exp_negative(-magnitude(x))); }
+
+INLINE vec sine(vec x, vec *slope)
+{
+    vec y = sine_and_cosine(x, slope);
+    if (sum_lanes(only(magnitude(x) > SINE_LIMIT, splat(1)))[0] != 0)
+        for (int i = 0; i < LANES; i++) {
+            if (!(fabs(x[i]) > SINE_LIMIT)) continue;
+            y[i] = (real)sin(x[i]);
+            (*slope)[i] = (real)cos(x[i]);
+        }
+    return y;
+}
+
+INLINE vec activation_of(int activation, vec x, vec *slope)
+{
+    vec y, inner;
+    switch (activation) {
+    case FBP_TANH:
+        y = hyperbolic_tangent(x);
+        *slope = 1 - y * y;
+        return y;
+    case FBP_LOGISTIC:
+        return logistic(x, slope);
+    case FBP_RELU:
+        *slope = only(x > 0, splat(1));
+        return at_least(splat(0), x);
+    case FBP_SOFTPLUS:
+        *slope = logistic(x, &inner);
+        return at_least(splat(0), x) + softplus_excess(x);
+    case FBP_SILU:
+        y = logistic(x, &inner);
+        *slope = y + x * inner;
+        return x * y;
+    case FBP_SIN:
+        return sine(x, slope);
+    default:
+        *slope = splat(1);
+        return x;
+    }
+}
+
+INLINE void activate_lines(int activation, real *values, real *slopes, ptrdiff_t units,
+                           ptrdiff_t count)
+{
+    vec slope;
+    if (count == LINE) count *= units, units = 1;
+    for (ptrdiff_t line = 0; line < units * LINE; line += LINE) {
+        if (slopes)
+            for (ptrdiff_t i = line; i < line + count; i += LANES) {
+                store(values + i, activation_of(activation, load(values + i), &slope));
+                store(slopes + i, slope);
+            }
+        else
+            for (ptrdiff_t i = line; i < line + count; i += LANES)
+                store(values + i, activation_of(activation, load(values + i), &slope));
+    }
+}
+
+static void activate(int activation, void *values, void *slopes, ptrdiff_t units, ptrdiff_t count)
+{
+    switch (activation) {
+#define CASE(name) case name: activate_lines(name, values, slopes, units, count); break
+        CASE(FBP_LINEAR);
+        CASE(FBP_TANH);
+        CASE(FBP_LOGISTIC);
+        CASE(FBP_RELU);
+        CASE(FBP_SOFTPLUS);
+        CASE(FBP_SILU);
+        CASE(FBP_SIN);
+#undef CASE
+    }
+}
+
+#endif

@@ -1,0 +1,160 @@
+/* Matrix products with a tile. One register block serves the forward pass, backpropagation, the
+ * weight gradient and the Cholesky factorisation. */
+#ifndef FBP_PRODUCTS_H
+#define FBP_PRODUCTS_H
+
+#include "simd.h"
+
+#define BLOCK_ROWS 6
+#define BLOCK_VECTORS (REGISTERS == 32 ? 4 : 2)
+/* Lines of b in one sweep: more would leave the level 1 cache, fewer would reload c more often. */
+#define SWEEP_LINES 128
+
+/* m rows by nv vectors of c, both constants; the last vector has `tail` lanes. */
+INLINE void product_block(const fbp_product *p, const int m, const int nv, const int tail,
+                          const real *a, real *c, const real *slopes)
+{
+    const ptrdiff_t a_row = p->a_row, a_step = p->a_step, c_row = p->c_row;
+    const real *b = p->b, *const end = b + p->k * LINE;
+    vec sum[BLOCK_ROWS][BLOCK_VECTORS];
+    UNROLL for (int i = 0; i < m; i++)
+        UNROLL for (int v = 0; v < nv; v++) sum[i][v] = splat(0);
+
+    for (; b < end; b += LINE, a += a_step) {
+        vec line[BLOCK_VECTORS];
+        UNROLL for (int v = 0; v < nv; v++) line[v] = load(b + v * LANES);
+        UNROLL for (int i = 0; i < m; i++) {
+            const vec weight = splat(a[i * a_row]);
+            UNROLL for (int v = 0; v < nv; v++) sum[i][v] += weight * line[v];
+        }
+    }
+
+    if (p->mode != FBP_SET) {
+        const real sign = p->mode == FBP_ADD ? 1 : -1;
+        UNROLL for (int i = 0; i < m; i++)
+            UNROLL for (int v = 0; v < nv; v++) {
+                const real *old = c + i * c_row + v * LANES;
+                sum[i][v] = sum[i][v] * sign + (v < nv - 1 ? load(old) : load_part(old, tail));
+            }
+    }
+    if (slopes)
+        UNROLL for (int i = 0; i < m; i++)
+            UNROLL for (int v = 0; v < nv; v++) sum[i][v] *= load(slopes + i * LINE + v * LANES);
+    UNROLL for (int i = 0; i < m; i++)
+        UNROLL for (int v = 0; v < nv; v++) {
+            if (v < nv - 1) store(c + i * c_row + v * LANES, sum[i][v]);
+            else store_part(c + i * c_row + v * LANES, sum[i][v], tail);
+        }
+}
+
+/* All m rows of a strip of nv vectors. */
+INLINE void product_strip(const fbp_product *p, const int nv, const int tail)
+{
+    for (ptrdiff_t i = 0, m; i < p->m; i += m) {
+        const real *a = (const real *)p->a + i * p->a_row;
+        const real *slopes = p->slopes ? (const real *)p->slopes + i * LINE : NULL;
+        real *c = (real *)p->c + i * p->c_row;
+        /* One or two rows alone cannot hide the latency, so the last two blocks share. */
+        const ptrdiff_t left = p->m - i;
+        m = left > BLOCK_ROWS + 2 ? BLOCK_ROWS : left > BLOCK_ROWS ? 4 : left;
+        switch (m) {
+#define CASE(m) case m: product_block(p, m, nv, tail, a, c, slopes); break
+            CASE(1); CASE(2); CASE(3); CASE(4); CASE(5); CASE(6);
+#undef CASE
+        }
+    }
+}
+
+static __attribute__((noinline)) void product_sweep(const fbp_product *restrict p)
+{
+    const int nv = (int)vectors_for(p->n), tail = (int)p->n - (nv - 1) * LANES;
+    if (nv == 1) product_strip(p, 1, tail);
+#if BLOCK_VECTORS == 4
+    else if (nv == 2) product_strip(p, 2, tail);
+    else if (nv == 3) product_strip(p, 3, tail);
+#endif
+    else product_strip(p, BLOCK_VECTORS, tail);
+}
+
+static void product(const fbp_product *whole)
+{
+    const ptrdiff_t width = BLOCK_VECTORS * LANES;
+    if (whole->k <= SWEEP_LINES + 1 && whole->n <= width) {
+        product_sweep(whole);
+        return;
+    }
+    fbp_product p = *whole;
+    for (ptrdiff_t k = 0; k < whole->k; k += p.k) {
+        /* A bias line joins the last sweep. Partial sums must not overwrite the slopes. */
+        const int last = whole->k - k <= SWEEP_LINES + 1 || whole->slopes == whole->c;
+        p.k = last ? whole->k - k : SWEEP_LINES;
+        p.a = (const real *)whole->a + k * whole->a_step;
+        if (k && p.mode == FBP_SET) p.mode = FBP_ADD;
+        for (ptrdiff_t j = 0; j < whole->n; j += width) {
+            p.n = smaller(whole->n - j, width);
+            p.b = (const real *)whole->b + k * LINE + j;
+            p.c = (real *)whole->c + j;
+            p.slopes = whole->slopes && last ? (const real *)whole->slopes + j : NULL;
+            product_sweep(&p);
+        }
+    }
+}
+
+/* The weight gradient as dot products along the rows, LANES weights at a time. */
+static void outer_by_dots(const real *inputs, ptrdiff_t n_in, const real *deltas, ptrdiff_t n_out,
+                          ptrdiff_t rows, int mode, real *gradient)
+{
+    const real *delta = deltas, *const end = deltas + n_out * LINE;
+    for (ptrdiff_t w = 0; w < n_in * n_out; w += LANES) {
+        const ptrdiff_t n = smaller(n_in * n_out - w, LANES);
+        vec dots[LANES];
+        UNROLL for (int i = 0; i < LANES; i++) {
+            dots[i] = splat(0);
+            if (i >= n) continue;
+            if (rows == LINE)
+                UNROLL for (int r = 0; r < LINE; r += LANES)
+                    dots[i] += load(inputs + r) * load(delta + r);
+            else
+                for (ptrdiff_t r = 0; r < rows; r += LANES)
+                    dots[i] += load(inputs + r) * load(delta + r);
+            if ((delta += LINE) == end) delta = deltas, inputs += LINE;
+        }
+        vec sums = sum_each(dots, LANES);
+        if (mode == FBP_ADD) sums += load_part(gradient + w, n);
+        store_part(gradient + w, sums, n);
+    }
+}
+
+/* Turns up to LINE lines of `rows` rows into `rows` lines with the units on the lanes. */
+static void transpose_tile(const real *tile, ptrdiff_t units, ptrdiff_t rows, real *out)
+{
+    for (ptrdiff_t u = 0; u < units; u += LANES)
+        for (ptrdiff_t r = 0; r < rows; r += LANES) {
+            vec v[LANES];
+            UNROLL for (int i = 0; i < LANES; i++)
+                v[i] = load(tile + smaller(u + i, units - 1) * LINE + r);
+            transpose(v);
+            UNROLL for (int i = 0; i < LANES; i++) store(out + (r + i) * LINE + u, v[i]);
+        }
+}
+
+static void outer(const void *inputs, ptrdiff_t n_in, const void *deltas, ptrdiff_t n_out,
+                  ptrdiff_t rows, int mode, void *gradient, void *scratch)
+{
+    /* Cycles for each input: dots fill every lane, but load twice and must be summed across. */
+    if (n_out * (vectors_for(rows) + 2) * 3 < rows * vectors_for(n_out) * 2) {
+        outer_by_dots(inputs, n_in, deltas, n_out, rows, mode, gradient);
+        return;
+    }
+    for (ptrdiff_t j = 0; j < n_out; j += LINE) {
+        const fbp_product p = {
+            .m = n_in, .n = smaller(n_out - j, LINE), .k = rows,
+            .a = inputs, .a_row = LINE, .a_step = 1, .b = scratch,
+            .c = (real *)gradient + j, .c_row = n_out, .mode = mode,
+        };
+        transpose_tile((const real *)deltas + j * LINE, p.n, rows, scratch);
+        product(&p);
+    }
+}
+
+#endif

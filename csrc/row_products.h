@@ -1,0 +1,97 @@
+/* Products for one data row, with the units on the lanes. A layer with one output has contiguous
+ * weights, so there its inputs go on the lanes instead. */
+#ifndef FBP_ROW_PRODUCTS_H
+#define FBP_ROW_PRODUCTS_H
+
+#include "simd.h"
+
+/* The lanes sum to the dot product of n reals. */
+INLINE vec dot_lanes(const real *a, const real *b, ptrdiff_t n)
+{
+    vec sum = splat(0);
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n; i += LANES) sum += load(a + i) * load(b + i);
+    if (i < n) sum += load_part(a + i, n - i) * load_part(b + i, n - i);
+    return sum;
+}
+
+/* nv vectors of outputs, a constant; the last has `tail` lanes. Two chains hide the latency. */
+INLINE void row_strip(const real *x, ptrdiff_t n_in, const real *w, ptrdiff_t n_out, const int nv,
+                      ptrdiff_t tail, const real *start, real *out)
+{
+    vec sum[2][4];
+    UNROLL for (int v = 0; v < nv; v++) {
+        sum[0][v] = start ? load_part(start + v * LANES, v < nv - 1 ? LANES : tail) : splat(0);
+        sum[1][v] = splat(0);
+    }
+    for (ptrdiff_t i = 0; i < n_in; i += 2)
+        UNROLL for (int chain = 0; chain < 2; chain++) {
+            if (i + chain == n_in) break;
+            const real *line = w + (i + chain) * n_out;
+            UNROLL for (int v = 0; v < nv; v++)
+                sum[chain][v] += x[i + chain] * (v < nv - 1 ? load(line + v * LANES)
+                                                            : load_part(line + v * LANES, tail));
+        }
+    UNROLL for (int v = 0; v < nv; v++) store(out + v * LANES, sum[0][v] + sum[1][v]);
+}
+
+static void row_forward(const void *x, ptrdiff_t n_in, const void *weights, ptrdiff_t n_out,
+                        const void *start, void *out)
+{
+    if (n_out == 1) {
+        store(out, sum_lanes(dot_lanes(weights, x, n_in)) + (start ? *(const real *)start : 0));
+        return;
+    }
+    for (ptrdiff_t j = 0; j < n_out; j += 4 * LANES) {
+        const ptrdiff_t n = smaller(n_out - j, 4 * LANES), nv = vectors_for(n);
+        const real *w = (const real *)weights + j, *first = start ? (const real *)start + j : NULL;
+        switch (nv) {
+#define CASE(nv) \
+    case nv: row_strip(x, n_in, w, n_out, nv, n - (nv - 1) * LANES, first, (real *)out + j); break
+            CASE(1); CASE(2); CASE(3); CASE(4);
+#undef CASE
+        }
+    }
+}
+
+static void row_backward(const void *weights, ptrdiff_t n_in, const void *deltas, ptrdiff_t n_out,
+                         const void *slopes, void *out)
+{
+    for (ptrdiff_t i = 0; i < n_in; i += LANES) {
+        const real *w = (const real *)weights + i * n_out;
+        const ptrdiff_t n = smaller(n_in - i, LANES);
+        vec sums;
+        if (n_out == 1) sums = load_part(w, n) * *(const real *)deltas;
+        else {
+            vec dots[LANES];
+            UNROLL for (int u = 0; u < LANES; u++)
+                dots[u] = u < n ? dot_lanes(w + u * n_out, deltas, n_out) : splat(0);
+            sums = sum_each(dots, LANES);
+        }
+        store((real *)out + i, slopes ? sums * load((const real *)slopes + i) : sums);
+    }
+}
+
+/* out (mode) scale * values, on exactly n reals. */
+INLINE void scaled_copy(real scale, const real *values, ptrdiff_t n, int mode, real *out)
+{
+    ptrdiff_t j = 0;
+    for (; j + LANES <= n; j += LANES)
+        store(out + j, mode == FBP_SET ? scale * load(values + j)
+                                       : scale * load(values + j) + load(out + j));
+    if (j == n) return;
+    const vec last = load_part(values + j, n - j);
+    store_part(out + j, mode == FBP_SET ? scale * last : scale * last + load_part(out + j, n - j),
+               n - j);
+}
+
+static void row_outer(const void *x, ptrdiff_t n_in, const void *deltas, ptrdiff_t n_out, int mode,
+                      void *gradient)
+{
+    if (n_out == 1) scaled_copy(*(const real *)deltas, x, n_in, mode, gradient);
+    else
+        for (ptrdiff_t i = 0; i < n_in; i++)
+            scaled_copy(((const real *)x)[i], deltas, n_out, mode, (real *)gradient + i * n_out);
+}
+
+#endif

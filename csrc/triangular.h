@@ -1,0 +1,32 @@
+/* The diagonal blocks of a Cholesky factorisation; products.h does the rest of the work. */
+#ifndef FBP_TRIANGULAR_H
+#define FBP_TRIANGULAR_H
+
+#include "simd.h"
+
+static int substitute(const void *upper, void *inverse_diagonal, void *lines)
+{
+    const real *u = upper;
+    real *inverse = inverse_diagonal, *block = lines;
+    for (int i = 0; i < LINE; i++) {
+        vec row[LINE_VECTORS];
+        UNROLL for (int v = 0; v < LINE_VECTORS; v++) row[v] = load(block + i * LINE + v * LANES);
+        for (int k = 0; k < i; k++)
+            UNROLL for (int v = 0; v < LINE_VECTORS; v++)
+                row[v] -= u[k * LINE + i] * load(block + k * LINE + v * LANES);
+        if (u == block) {
+            UNROLL for (int v = 0; v < LINE_VECTORS; v++) {
+                row[v] = only(~first_lanes(i - v * LANES), row[v]);
+                store(block + i * LINE + v * LANES, row[v]);
+            }
+            const real pivot = block[i * LINE + i];
+            if (!(pivot > 0 && pivot - pivot == 0)) return 1;
+            inverse[i] = 1 / BY_DTYPE(sqrtf, sqrt)(pivot);
+        }
+        UNROLL for (int v = 0; v < LINE_VECTORS; v++)
+            store(block + i * LINE + v * LANES, row[v] * inverse[i]);
+    }
+    return 0;
+}
+
+#endif

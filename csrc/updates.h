@@ -1,0 +1,44 @@
+/* Weight updates of the mini-batch methods. */
+#ifndef FBP_UPDATES_H
+#define FBP_UPDATES_H
+
+#include "simd.h"
+
+INLINE vec get(const void *vector, ptrdiff_t i, ptrdiff_t n)
+{
+    return n == LANES ? load((const real *)vector + i) : load_part((const real *)vector + i, n);
+}
+
+INLINE void put(void *vector, ptrdiff_t i, ptrdiff_t n, vec v)
+{
+    if (n == LANES) store((real *)vector + i, v);
+    else store_part((real *)vector + i, v, n);
+}
+
+INLINE void update_lanes(const fbp_update *u, int adaptive, ptrdiff_t i, ptrdiff_t n)
+{
+    const vec weights = get(u->weights, i, n);
+    vec step = get(u->gradient, i, n) * (real)u->gradient_scale;
+    if (u->penalty) step = (step + get(u->penalty, i, n) * weights) * get(u->trainable, i, n);
+    if (adaptive) {
+        vec mean = get(u->mean, i, n), square = get(u->square, i, n);
+        put(u->mean, i, n, mean += (step - mean) * (real)(1 - u->mean_decay));
+        put(u->square, i, n, square += (step * step - square) * (real)(1 - u->square_decay));
+        step = mean / (square_root(square) + (real)u->epsilon);
+    } else if (u->mean)
+        put(u->mean, i, n, step += get(u->mean, i, n) * (real)u->mean_decay);
+    put(u->weights, i, n, weights - step * (real)u->rate);
+}
+
+INLINE void update(const fbp_update *given, int adaptive)
+{
+    const fbp_update u = *given; /* a copy that the stores cannot alias */
+    ptrdiff_t i = 0;
+    for (; i + LANES <= u.n; i += LANES) update_lanes(&u, adaptive, i, LANES);
+    if (i < u.n) update_lanes(&u, adaptive, i, (size_t)u.n % LANES);
+}
+
+static void sgd(const fbp_update *u) { update(u, 0); }
+static void adam(const fbp_update *u) { update(u, 1); }
+
+#endif
