@@ -1,0 +1,166 @@
+"""Forward, backward and tangent passes over one tile, and over one row."""
+from .kernels cimport FBP_ADD, FBP_OUTPUT_SOFTMAX, FBP_SET, fbp_product
+
+cdef float SINGLE_ONE = 1
+cdef double TWICE_ONE = 1
+
+
+cdef ptrdiff_t frame_bytes(const Net* net, ptrdiff_t channels) noexcept nogil:
+    """The size of a frame that keeps the deltas of `channels` backward passes."""
+    cdef ptrdiff_t lines = 3 * net.n_lines + 3 * net.n_outputs + 1 + net.k.rows_per_tile
+    # An odd number of lines keeps neighbouring frames in different cache sets.
+    return (lines + (channels - 1) * channel_bytes(net) // FBP_LINE | 1) * FBP_LINE
+
+
+cdef Frame open_frame(const Net* net, char* memory) noexcept nogil:
+    """Lays a frame over memory. It holds no pointer, so doing this again is harmless."""
+    cdef Frame frame
+    cdef int b
+    frame.values = memory
+    frame.slopes = line(frame.values, net.n_lines)
+    frame.targets = line(frame.slopes, net.n_lines)
+    frame.row_weights = line(frame.targets, net.n_outputs)
+    frame.roots = line(frame.row_weights, 1)
+    frame.sums = line(frame.roots, net.n_outputs)
+    frame.scratch = line(frame.sums, net.n_outputs)
+    frame.deltas = line(frame.scratch, net.k.rows_per_tile)
+    for b in range(net.n_blocks):
+        net.k.fill(line(memory, net.blocks[b].inputs + net.blocks[b].n_in), 1, 1)
+    return frame
+
+
+cdef inline void through(const Net* net, const Block* block, const char* weights, ptrdiff_t rows,
+                         const char* source, char* target, bint backwards, bint biased, int mode,
+                         const char* slopes) noexcept nogil:
+    """Sends the block's lines of `source` through its weights, to its lines of `target`."""
+    cdef fbp_product p
+    cdef ptrdiff_t lanes = net.k.lanes
+    cdef ptrdiff_t first = block.inputs if backwards else block.outputs
+    p.n = (rows + lanes - 1) & -lanes
+    p.a = weights + block.offset * net.k.itemsize
+    if backwards:
+        p.m, p.k, p.a_row, p.a_step = block.n_in, block.n_out, block.n_out, 1
+        p.b = line(source, block.outputs)
+    else:
+        p.m, p.k, p.a_row, p.a_step = block.n_out, block.n_in + biased, 1, block.n_out
+        p.b = line(source, block.inputs)
+    p.c = line(target, first)
+    p.c_row = net.k.rows_per_tile
+    p.mode = mode
+    p.slopes = line(slopes, first) if slopes != NULL else NULL
+    net.k.product(&p)
+
+
+cdef void forward(const Net* net, const Frame* frame, ptrdiff_t rows, bint slopes) noexcept nogil:
+    """From the frame's inputs to its raw outputs."""
+    cdef const Block* block
+    cdef int b
+    for b in range(net.n_blocks):
+        block = &net.blocks[b]
+        through(net, block, net.weights, rows, frame.values, frame.values, False, block.biased,
+                FBP_SET if block.biased else FBP_ADD, NULL)
+        if block.hidden:
+            net.k.activate(block.activation, line(frame.values, block.outputs),
+                           line(frame.slopes, block.outputs) if slopes else NULL,
+                           block.n_out, rows)
+
+
+cdef void backward(const Net* net, const Frame* frame, ptrdiff_t rows, char* gradient, int mode,
+                   bint to_inputs) noexcept nogil:
+    """From the deltas of the raw outputs to those of every unit, and to the gradient if given."""
+    cdef const Block* block
+    cdef int b, input_mode = FBP_SET
+    for b in reversed(range(net.n_blocks)):
+        block = &net.blocks[b]
+        if gradient != NULL:
+            net.k.outer(line(frame.values, block.inputs), block.n_in + block.biased,
+                        line(frame.deltas, block.outputs), block.n_out, rows, mode,
+                        gradient + block.offset * net.k.itemsize, frame.scratch)
+        if block.inputs > 0:
+            through(net, block, net.weights, rows, frame.deltas, frame.deltas, True, False,
+                    FBP_SET, frame.slopes)
+        elif to_inputs:
+            through(net, block, net.weights, rows, frame.deltas, frame.deltas, True, False,
+                    input_mode, NULL)
+            input_mode = FBP_ADD
+
+
+cdef void tangent(const Net* net, const Frame* frame, ptrdiff_t rows,
+                  const char* direction) noexcept nogil:
+    """Leaves in the deltas how each unit moves when the weights move along `direction`.
+
+    With no direction, the inputs move instead, as their own deltas say.
+    """
+    cdef const Block* block
+    cdef char* slopes
+    cdef bint inputs_move
+    cdef int b, mode
+    for b in range(net.n_blocks):
+        block = &net.blocks[b]
+        mode = FBP_SET if block.biased else FBP_ADD
+        slopes = frame.slopes if block.hidden else NULL
+        inputs_move = block.inputs > 0 or direction == NULL
+        if direction != NULL:
+            through(net, block, direction, rows, frame.values, frame.deltas, False, block.biased,
+                    mode, NULL if inputs_move else slopes)
+            mode = FBP_ADD
+        if inputs_move:
+            through(net, block, net.weights, rows, frame.deltas, frame.deltas, False, False, mode,
+                    slopes)
+
+
+cdef void apply_factor(const Net* net, const Frame* frame, ptrdiff_t rows,
+                       bint transposed) noexcept nogil:
+    """Multiplies the outputs' deltas by the factor S that the frame's roots describe."""
+    net.k.factor(frame.roots,
+                 line(frame.values, net.raw) if net.output == FBP_OUTPUT_SOFTMAX else NULL,
+                 transposed, net.n_outputs, rows, line(frame.deltas, net.raw))
+
+
+cdef void backward_channel(const Net* net, const Frame* frame, ptrdiff_t rows, ptrdiff_t channel,
+                           bint to_inputs) noexcept nogil:
+    """Backpropagates one row of S."""
+    net.k.fill(line(frame.deltas, net.raw), net.n_outputs, 0)
+    net.k.fill(line(frame.deltas, net.raw + channel), 1, 1)
+    apply_factor(net, frame, rows, True)
+    backward(net, frame, rows, NULL, FBP_SET, to_inputs)
+
+
+cdef void forward_row(const Net* net, char* values, char* slopes) noexcept nogil:
+    """`forward` on buffers of net.row_length reals. `slopes` may be NULL."""
+    cdef const Block* block
+    cdef const char* weights
+    cdef char* out
+    cdef ptrdiff_t size = net.k.itemsize
+    cdef int b
+    for b in range(net.n_blocks):
+        block = &net.blocks[b]
+        weights = net.weights + block.offset * size
+        out = values + block.row_out * size
+        net.k.row_forward(values + block.row_in * size, block.n_in, weights, block.n_out,
+                          weights + block.n_in * block.n_out * size if block.biased else out, out)
+        if block.hidden:
+            net.k.activate(block.activation, out,
+                           slopes + block.row_out * size if slopes != NULL else NULL,
+                           1, block.n_out)
+
+
+cdef void backward_row(const Net* net, const char* values, const char* slopes, char* deltas,
+                       char* gradient, int mode) noexcept nogil:
+    """`backward` to the gradient, on the buffers of `forward_row`."""
+    cdef const Block* block
+    cdef const char* delta
+    cdef ptrdiff_t size = net.k.itemsize
+    cdef const void* one = <void*>&SINGLE_ONE if size == 4 else <void*>&TWICE_ONE
+    cdef int b
+    for b in reversed(range(net.n_blocks)):
+        block = &net.blocks[b]
+        delta = deltas + block.row_out * size
+        if block.inputs > 0:
+            net.k.row_backward(net.weights + block.offset * size, block.n_in, delta, block.n_out,
+                               slopes + block.row_in * size, deltas + block.row_in * size)
+        net.k.row_outer(values + block.row_in * size, block.n_in, delta, block.n_out, mode,
+                        gradient + block.offset * size)
+        if block.biased:
+            net.k.row_outer(one, 1, delta, block.n_out, mode,
+                            gradient + (block.offset + block.n_in * block.n_out) * size)

@@ -1,0 +1,227 @@
+"""Passes with a result for every row: predictions, input Jacobians and the factors of J."""
+import numpy as np
+
+cimport numpy as cnp
+from libc.stdlib cimport free, malloc
+
+from .engine cimport Engine
+from .kernels cimport FBP_F32, FBP_F64, FBP_LINE, FBP_OUTPUT_LINEAR
+from .passes cimport (Frame, apply_factor, backward_channel, forward, forward_row, frame_bytes,
+                      line, open_frame, tangent, work_for)
+from .rows cimport Rows, Source, describe, load_tile, matrix, score_tile
+from .runtime cimport (Memory, Task, ceiling, kernels_for, real_type, run_tasks, team_size)
+
+cnp.import_array()
+
+cdef enum:
+    ROW_STACK_DOUBLES = 2048
+    # Up to this many rows leave most lanes of a tile empty, so they go one by one.
+    FEW_ROWS = 3
+
+# Work in one task: enough to hide its scheduling, little enough to share out evenly.
+cdef double TASK_WORK = 2e6
+
+
+cdef struct Job:
+    Net net
+    Source source
+    fbp_columns out, deltas
+    ptrdiff_t output_bytes      # from one output's slice of `out` or `deltas` to the next
+    ptrdiff_t rows_per_task, frame_bytes
+    char* frames
+    void (*tile)(Job*, const Frame*, ptrdiff_t first, ptrdiff_t rows) noexcept nogil
+    bint not_finite
+
+
+cdef void run_tiles(void* context, ptrdiff_t task, int thread) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef Frame frame = open_frame(&job.net, job.frames + thread * job.frame_bytes)
+    cdef ptrdiff_t first = task * job.rows_per_task, per_tile = job.net.k.rows_per_tile
+    cdef ptrdiff_t stop = min(first + job.rows_per_task, job.source.n_rows)
+    while first < stop:
+        job.tile(job, &frame, first, min(per_tile, stop - first))
+        first += per_tile
+
+
+cdef int run(Job* job, double passes, object threads) except -1:
+    cdef ptrdiff_t per_tile = job.net.k.rows_per_tile
+    cdef double work = work_for(&job.net, job.source.n_rows) * passes
+    cdef int team = team_size(threads, work)
+    job.rows_per_task = per_tile * (
+        1 + <ptrdiff_t>(TASK_WORK / (work_for(&job.net, per_tile) * passes)))
+    job.frame_bytes = frame_bytes(&job.net, 1)
+    cdef Memory frames = Memory(team * job.frame_bytes)
+    job.frames = frames.data
+    job.not_finite = False
+    return run_tasks(<Task>run_tiles, NULL, job, ceiling(job.source.n_rows, job.rows_per_task),
+                     work, team)
+
+
+cdef int predict_row(const Net* net, const fbp_columns* x, const fbp_columns* y,
+                     ptrdiff_t row) noexcept nogil:
+    """Returns 0, or 1 if an input was not finite, or -1 if a very wide network got no memory."""
+    cdef double[ROW_STACK_DOUBLES] stack
+    cdef ptrdiff_t size = net.k.itemsize, row_bytes = net.row_length * size
+    cdef ptrdiff_t on_stack = sizeof(stack)
+    cdef bint linear = net.output == FBP_OUTPUT_LINEAR
+    cdef ptrdiff_t needed = row_bytes + (0 if linear else net.n_outputs * FBP_LINE)
+    cdef char* values = <char*>stack if needed <= on_stack else <char*>malloc(needed)
+    if values == NULL:
+        return -1
+    cdef int not_finite = net.k.read_row(x, row, values, 1)
+    forward_row(net, values, NULL)
+    if linear:
+        net.k.write_row(values + net.row_raw * size, 1, y, row)
+    else:
+        net.k.spread(values + net.row_raw * size, net.n_outputs, values + row_bytes)
+        net.k.output(net.output, values + row_bytes, NULL, net.n_outputs, 1)
+        net.k.write_row(values + row_bytes, net.k.rows_per_tile, y, row)
+    if needed > on_stack:
+        free(values)
+    return not_finite
+
+
+cdef void predict_tile(Job* job, const Frame* frame, ptrdiff_t first,
+                       ptrdiff_t rows) noexcept nogil:
+    cdef const Net* net = &job.net
+    if net.k.pack(&job.source.x, NULL, first, rows, frame.values):
+        job.not_finite = True
+    forward(net, frame, rows, False)
+    net.k.output(net.output, line(frame.values, net.raw), NULL, net.n_outputs, rows)
+    net.k.unpack(line(frame.values, net.raw), rows, &job.out, first)
+
+
+def predict(Engine engine not None, X, out, threads):
+    """Predictions for a matrix or one row. None if X must be converted or is not finite."""
+    cdef Job job
+    cdef Net* net = &job.net
+    cdef cnp.npy_intp[2] shape
+    cdef ptrdiff_t row
+    cdef int status
+    job.net = engine.net
+    net.k = kernels_for(net.k.itemsize)
+    if not describe(X, &job.source.x) or job.source.x.count != net.n_inputs:
+        return None
+    cdef int ndim = cnp.PyArray_NDIM(X)
+    if ndim == 1 and net.n_inputs == 1:
+        return None
+    shape[0] = cnp.PyArray_DIM(X, 0) if ndim == 2 else 1
+    shape[1] = net.n_outputs
+    if out is None:
+        out = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], real_type(net.k), 0)
+    if not (describe(out, &job.out) and job.out.type in (FBP_F32, FBP_F64)
+            and cnp.PyArray_ISWRITEABLE(out) and cnp.PyArray_NDIM(out) == ndim
+            and cnp.PyArray_CompareLists(cnp.PyArray_DIMS(out), &shape[2 - ndim], ndim)):
+        wanted = tuple(shape)[2 - ndim:]
+        raise ValueError(f"out must be a writable float32 or float64 array of shape {wanted}.")
+    job.source.x.offset, job.source.x.gain = net.x_offset, net.x_gain
+    job.out.offset, job.out.gain = net.y_offset, net.y_scale
+
+    if shape[0] <= FEW_ROWS:
+        if threads is not None:
+            team_size(threads, 0)
+        for row in range(shape[0]):
+            status = predict_row(net, &job.source.x, &job.out, row)
+            if status < 0:
+                raise MemoryError()
+            if status > 0:
+                return None
+        return out
+    job.source.n_rows = shape[0]
+    job.tile = predict_tile
+    run(&job, 1, threads)
+    return None if job.not_finite else out
+
+
+cdef void start_tile(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
+    load_tile(&job.net, &job.source, NULL, first, rows, frame)
+    forward(&job.net, frame, rows, True)
+    score_tile(&job.net, &job.source, frame, rows, True)
+
+
+cdef void jacobian_by_outputs(Job* job, const Frame* frame, ptrdiff_t first,
+                              ptrdiff_t rows) noexcept nogil:
+    cdef const Net* net = &job.net
+    cdef fbp_columns out = job.out
+    cdef ptrdiff_t o
+    start_tile(job, frame, first, rows)
+    for o in range(net.n_outputs):
+        backward_channel(net, frame, rows, o, True)
+        net.k.unpack(frame.deltas, rows, &out, first)
+        out.data += job.output_bytes
+        out.gain += out.count
+
+
+cdef void jacobian_by_inputs(Job* job, const Frame* frame, ptrdiff_t first,
+                             ptrdiff_t rows) noexcept nogil:
+    cdef const Net* net = &job.net
+    cdef fbp_columns out = job.out
+    cdef ptrdiff_t i
+    start_tile(job, frame, first, rows)
+    for i in range(net.n_inputs):
+        net.k.fill(frame.deltas, net.n_inputs, 0)
+        net.k.fill(line(frame.deltas, i), 1, 1)
+        tangent(net, frame, rows, NULL)
+        apply_factor(net, frame, rows, False)
+        net.k.unpack(line(frame.deltas, net.raw), rows, &out, first)
+        out.data += job.output_bytes
+        out.gain += out.count
+
+
+def jacobian(Engine engine not None, Rows rows not None, threads):
+    """dy/dx as (n, n_outputs, n_inputs), by one pass for each of whichever are fewer."""
+    cdef Job job
+    cdef Net* net = &job.net
+    job.net = engine.bind(engine.weights)
+    job.source = rows.bind(net, (0, 0, None))
+    result = np.empty((len(rows), net.n_outputs, net.n_inputs), engine.weights.dtype)
+    gains = np.outer(engine.constants[4, :net.n_outputs], engine.constants[1, :net.n_inputs])
+    slices = result
+    job.tile = jacobian_by_outputs
+    if net.n_inputs < net.n_outputs:
+        slices, gains = result.transpose(0, 2, 1), gains.T.copy()
+        job.tile = jacobian_by_inputs
+    job.out = matrix(slices[:, 0], net.zeros, <double*>cnp.PyArray_DATA(gains))
+    job.output_bytes = slices.strides[1]
+    run(&job, 1 + len(gains), threads)
+    return result
+
+
+cdef void factor_tile(Job* job, const Frame* frame, ptrdiff_t first,
+                      ptrdiff_t rows) noexcept nogil:
+    cdef const Net* net = &job.net
+    cdef fbp_columns deltas = job.deltas
+    cdef ptrdiff_t channel
+    cdef int b
+    start_tile(job, frame, first, rows)
+    net.k.unpack(frame.values, rows, &job.out, first)
+    for b in range(net.n_blocks):
+        net.k.fill(line(frame.deltas, net.blocks[b].inputs + net.blocks[b].n_in), 1, 0)
+    for channel in range(net.n_outputs):
+        backward_channel(net, frame, rows, channel, False)
+        net.k.unpack(line(frame.deltas, net.n_inputs + 1), rows, &deltas, first)
+        deltas.data += job.output_bytes
+
+
+def factors(Engine engine not None, weights, Rows rows not None, criterion, threads):
+    """For each block of weights, its inputs (n, n_in) and deltas (n, n_outputs, n_out).
+
+    Row (r, c) of the Jacobian S J is, in that block, the outer product of inputs[r] and
+    deltas[r, c]. For rows with no targets, it is the Jacobian of the scaled outputs.
+    """
+    cdef Job job
+    cdef Net* net = &job.net
+    job.net = engine.bind(weights)
+    job.source = rows.bind(net, criterion)
+    skipped = net.n_inputs + 1
+    values = np.empty((len(rows), net.raw), weights.dtype)
+    deltas = np.empty((len(rows), net.n_outputs, net.n_lines - skipped), weights.dtype)
+    job.out = matrix(values, net.zeros, net.ones)
+    job.deltas = matrix(deltas[:, 0], net.zeros, net.ones)
+    job.output_bytes = deltas.strides[1]
+    job.tile = factor_tile
+    run(&job, 1 + net.n_outputs, threads)
+    return [
+        (values[:, inputs], deltas[:, :, outputs.start - skipped:outputs.stop - skipped])
+        for inputs, outputs, _ in engine.blocks_of_lines
+    ]

@@ -1,0 +1,52 @@
+"""The two-loop recursion of L-BFGS, on the one-row products."""
+import numpy as np
+
+cimport numpy as cnp
+
+from .kernels cimport FBP_ADD, FBP_ALIGNMENT, fbp_kernels
+from .runtime cimport kernels_for, vector_data
+
+cnp.import_array()
+
+cdef enum:
+    PADDING = FBP_ALIGNMENT // 8
+
+
+cdef inline double dot(const fbp_kernels* k, const double* a, const double* b,
+                       ptrdiff_t n) noexcept nogil:
+    cdef double[PADDING] result
+    k.row_forward(a, n, b, 1, NULL, result)
+    return result[0]
+
+
+cdef inline void add(const fbp_kernels* k, double scale, const double* values, ptrdiff_t n,
+                     double* out) noexcept nogil:
+    k.row_outer(values, n, &scale, 1, FBP_ADD, out)
+
+
+def two_loop(gradient, steps, changes, curvatures, ptrdiff_t stored):
+    """The quasi-Newton direction. The rings have had `stored` pairs written to them in turn."""
+    cdef const fbp_kernels* k = kernels_for(8)
+    cdef ptrdiff_t n = len(gradient), memory = len(curvatures), age, slot, i
+    cdef const double* s = <double*>vector_data(steps, memory * n, cnp.NPY_FLOAT64)
+    cdef const double* y = <double*>vector_data(changes, memory * n, cnp.NPY_FLOAT64)
+    cdef const double* sy = <double*>vector_data(curvatures, memory, cnp.NPY_FLOAT64)
+    if stored < 1 or memory < 1:
+        raise ValueError("No step is stored.")
+    direction, shares = np.negative(gradient, dtype=np.float64), np.empty(memory)
+    cdef double* d = <double*>vector_data(direction, n, cnp.NPY_FLOAT64)
+    cdef double* share = <double*>cnp.PyArray_DATA(shares)
+    cdef double scale
+    with nogil:
+        for age in range(min(stored, memory)):
+            slot = (stored - 1 - age) % memory
+            share[slot] = dot(k, d, s + slot * n, n) / sy[slot]
+            add(k, -share[slot], y + slot * n, n, d)
+        slot = (stored - 1) % memory
+        scale = sy[slot] / dot(k, y + slot * n, y + slot * n, n)
+        for i in range(n):
+            d[i] *= scale
+        for age in reversed(range(min(stored, memory))):
+            slot = (stored - 1 - age) % memory
+            add(k, share[slot] - dot(k, d, y + slot * n, n) / sy[slot], s + slot * n, n, d)
+    return direction

@@ -1,0 +1,136 @@
+"""The kernels in use, threads and working memory.
+
+Work is counted in float32 multiply-adds, of which a core does about 1e11 a second.
+"""
+import os
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdlib cimport free, malloc
+
+from .kernels cimport FBP_ALIGNMENT
+
+cnp.import_array()
+
+
+cdef extern from "kernels.h" nogil:
+    const fbp_kernels* fbp_supported(int rank, int itemsize)
+
+cdef extern from "parallel.h" nogil:
+    void fbp_parallel_for(Task, Task, void*, ptrdiff_t, ptrdiff_t, int)
+    int fbp_default_threads()
+    int fbp_most_threads()
+    int fbp_has_openmp()
+    void fbp_release_threads()
+
+# With less work than this each, waking another thread costs more than it saves.
+cdef double WORK_PER_THREAD = 6e6
+# Work between looks at Ctrl-C. Each look takes the GIL.
+cdef double WORK_PER_WAVE = 4e9
+
+cdef const fbp_kernels* single
+cdef const fbp_kernels* twice
+
+
+def supported_isas():
+    """The instruction sets that this machine can run, best first."""
+    names = []
+    while fbp_supported(len(names), 4) != NULL:
+        names.append(fbp_supported(len(names), 4).isa.decode())
+    return names
+
+
+def use_isa(name):
+    """Switches the kernels. No other thread may be inside fastbp."""
+    global single, twice
+    names = supported_isas()
+    if name not in names:
+        raise ValueError(
+            f"FASTBP_ISA is {name!r}, but this machine runs only: {', '.join(names)}."
+        )
+    single = fbp_supported(names.index(name), 4)
+    twice = fbp_supported(names.index(name), 8)
+
+
+def current_isa():
+    return single.isa.decode()
+
+
+def has_openmp():
+    return fbp_has_openmp() != 0
+
+
+def count_threads(threads):
+    """The number of threads that a `threads=` argument allows."""
+    if threads is None:
+        return fbp_default_threads()
+    if isinstance(threads, bool) or not hasattr(threads, "__index__"):
+        raise TypeError(f"threads must be a whole number or None, not {threads!r}.")
+    if threads < 1:
+        raise ValueError(f"threads must be at least 1, or None for every core, not {threads}.")
+    return 1 if threads == 1 else min(int(threads), fbp_most_threads())
+
+
+def _release_threads():
+    fbp_release_threads()
+
+
+cdef const fbp_kernels* kernels_for(int itemsize) noexcept nogil:
+    return single if itemsize == 4 else twice
+
+
+cdef int team_size(object threads, double work) except -1:
+    if threads is None and work < 2 * WORK_PER_THREAD:
+        return 1
+    cdef double allowed = count_threads(threads)
+    return <int>max(1.0, min(allowed, work / WORK_PER_THREAD))
+
+
+cdef void parallel_for(Task task, void* context, ptrdiff_t n_items, int team) noexcept nogil:
+    fbp_parallel_for(task, NULL, context, 0, n_items, team)
+
+
+cdef int run_tasks(Task task, Task merge, void* context, ptrdiff_t n_items, double work,
+                   int team) except -1:
+    """Runs the items without the GIL, in waves between which Ctrl-C can raise."""
+    cdef ptrdiff_t first = 0, per_wave = n_items
+    if work > WORK_PER_WAVE * team:
+        per_wave = team * max(1, <ptrdiff_t>(n_items * WORK_PER_WAVE / work))
+    while first < n_items:
+        with nogil:
+            fbp_parallel_for(task, merge, context, first, min(first + per_wave, n_items), team)
+        PyErr_CheckSignals()
+        first += per_wave
+    return 0
+
+
+cdef char* vector_data(object vector, ptrdiff_t length, int type_number) except NULL:
+    """The data of a contiguous array, once its size and dtype are checked."""
+    if not (cnp.PyArray_Check(vector) and cnp.PyArray_ISCARRAY_RO(vector)
+            and cnp.PyArray_ISNOTSWAPPED(vector) and cnp.PyArray_SIZE(vector) == length
+            and cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(vector), type_number)):
+        raise ValueError(
+            f"Expected {length} contiguous values of {cnp.PyArray_DescrFromType(type_number)}."
+        )
+    return <char*>cnp.PyArray_DATA(vector)
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Memory:
+    """Uninitialised bytes, aligned for tiles."""
+
+    def __cinit__(self, size_t n_bytes):
+        self.block = malloc(n_bytes + FBP_ALIGNMENT)
+        if self.block == NULL:
+            raise MemoryError(f"Could not get {n_bytes:,} bytes of working memory.")
+        self.data = <char*>self.block + FBP_ALIGNMENT - <size_t>self.block % FBP_ALIGNMENT
+
+    def __dealloc__(self):
+        free(self.block)
+
+
+use_isa(os.environ.get("FASTBP_ISA") or supported_isas()[0])
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_release_threads)

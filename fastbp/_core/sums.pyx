@@ -1,0 +1,173 @@
+"""Sums over rows: the loss, its gradient, Gauss-Newton products and a front end's gradient.
+
+Rows are cut into chunks whose size depends on the network alone. Each chunk is summed in the
+network's dtype and then added in float64, in order, so the thread count never changes a bit.
+"""
+import numpy as np
+
+cimport numpy as cnp
+from libc.string cimport memset
+
+from .engine cimport Engine
+from .kernels cimport FBP_ADD, FBP_LINE, FBP_SET, fbp_columns
+from .passes cimport (apply_factor, backward, forward, frame_bytes, line, open_frame, tangent,
+                      work_for)
+from .rows cimport Rows, Source, load_tile, matrix, score_tile
+from .runtime cimport Memory, ceiling, real_type, run_tasks, team_size, vector_data
+
+cnp.import_array()
+
+# Longer chunks are merged less often; shorter ones share out better and round less in float32.
+cdef double CHUNK_WORK = 1e6
+cdef ptrdiff_t FEWEST_TILES = 4, MOST_TILES = 32
+
+
+cdef struct Job:
+    Net net
+    Source source
+    const char* direction
+    fbp_columns output_gradient, input_gradient
+    void (*tile)(const Job*, Frame*, ptrdiff_t first, ptrdiff_t rows, char* gradient,
+                 int mode) noexcept nogil
+    double* losses
+    double* gradient
+    ptrdiff_t rows_per_chunk, frame_bytes, thread_bytes
+    char* memory
+
+
+cdef void clear_losses(const Net* net, const Frame* frame) noexcept nogil:
+    memset(frame.sums, 0, net.n_outputs * net.k.lanes * net.k.itemsize)
+
+
+cdef void add_losses(const Net* net, const Frame* frame, double* losses) noexcept nogil:
+    """Adds the frame's sums to one double for each output."""
+    cdef ptrdiff_t o, i, lanes = net.k.lanes
+    for o in range(net.n_outputs):
+        for i in range(o * lanes, (o + 1) * lanes):
+            losses[o] += (<float*>frame.sums)[i] if net.k.itemsize == 4 else (
+                <double*>frame.sums)[i]
+
+
+cdef void sum_chunk(void* context, ptrdiff_t chunk, int thread) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef char* memory = job.memory + thread * job.thread_bytes
+    cdef Frame frame = open_frame(&job.net, memory)
+    cdef ptrdiff_t first = chunk * job.rows_per_chunk, per_tile = job.net.k.rows_per_tile
+    cdef ptrdiff_t stop = min(first + job.rows_per_chunk, job.source.n_rows)
+    cdef int mode = FBP_SET
+    clear_losses(&job.net, &frame)
+    while first < stop:
+        job.tile(job, &frame, first, min(per_tile, stop - first), memory + job.frame_bytes, mode)
+        first += per_tile
+        mode = FBP_ADD
+
+
+cdef void merge_chunk(void* context, ptrdiff_t chunk, int thread) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef char* memory = job.memory + thread * job.thread_bytes
+    cdef Frame frame = open_frame(&job.net, memory)
+    add_losses(&job.net, &frame, job.losses)
+    if job.gradient != NULL:
+        job.net.k.accumulate(memory + job.frame_bytes, job.net.n_weights, job.gradient)
+
+
+cdef tuple run(Job* job, double passes, bint with_gradient, object threads):
+    """The sums of the loss, by output, and of the gradient."""
+    cdef const Net* net = &job.net
+    cdef double work = work_for(net, job.source.n_rows) * passes
+    cdef int team = team_size(threads, work)
+    cdef ptrdiff_t tiles = <ptrdiff_t>(CHUNK_WORK / work_for(net, net.k.rows_per_tile))
+    job.rows_per_chunk = net.k.rows_per_tile * max(FEWEST_TILES, min(tiles, MOST_TILES))
+    job.frame_bytes = job.thread_bytes = frame_bytes(net, 1)
+    losses = np.zeros(net.n_outputs)
+    job.losses = <double*>cnp.PyArray_DATA(losses)
+    gradient, job.gradient = None, NULL
+    if with_gradient:
+        gradient = np.zeros(net.n_weights)
+        job.gradient = <double*>cnp.PyArray_DATA(gradient)
+        job.thread_bytes += ceiling(net.n_weights * net.k.itemsize, FBP_LINE) * FBP_LINE
+    cdef Memory memory = Memory(team * job.thread_bytes)
+    job.memory = memory.data
+    run_tasks(sum_chunk, merge_chunk, job, ceiling(job.source.n_rows, job.rows_per_chunk), work,
+              team)
+    return losses, gradient
+
+
+cdef void loss_tile(const Job* job, Frame* frame, ptrdiff_t first, ptrdiff_t rows, char* gradient,
+                    int mode) noexcept nogil:
+    cdef bint with_gradient = job.gradient != NULL
+    frame.deltas = frame.slopes
+    load_tile(&job.net, &job.source, NULL, first, rows, frame)
+    forward(&job.net, frame, rows, with_gradient)
+    score_tile(&job.net, &job.source, frame, rows, False)
+    if with_gradient:
+        backward(&job.net, frame, rows, gradient, mode, False)
+
+
+def loss_and_gradient(Engine engine not None, weights, Rows rows not None, criterion,
+                      bint with_gradient, threads):
+    """The mean loss of each output, and the gradient of their sum or None."""
+    cdef Job job
+    job.net = engine.bind(weights)
+    job.source = rows.bind(&job.net, criterion)
+    job.tile = loss_tile
+    losses, gradient = run(&job, 3 if with_gradient else 1, with_gradient, threads)
+    losses /= job.source.n_rows
+    if with_gradient:
+        gradient /= job.source.n_rows
+    return losses, gradient
+
+
+cdef void product_tile(const Job* job, Frame* frame, ptrdiff_t first, ptrdiff_t rows,
+                       char* gradient, int mode) noexcept nogil:
+    load_tile(&job.net, &job.source, NULL, first, rows, frame)
+    forward(&job.net, frame, rows, True)
+    score_tile(&job.net, &job.source, frame, rows, True)
+    tangent(&job.net, frame, rows, job.direction)
+    apply_factor(&job.net, frame, rows, False)
+    apply_factor(&job.net, frame, rows, True)
+    backward(&job.net, frame, rows, gradient, mode, False)
+
+
+def gauss_newton_product(Engine engine not None, weights, Rows rows not None, criterion,
+                         direction, threads):
+    """The Gauss-Newton matrix times `direction`, which has the dtype of the weights."""
+    cdef Job job
+    job.net = engine.bind(weights)
+    job.source = rows.bind(&job.net, criterion)
+    job.direction = vector_data(direction, job.net.n_weights, real_type(job.net.k))
+    job.tile = product_tile
+    return run(&job, 5, True, threads)[1] / job.source.n_rows
+
+
+cdef void backward_tile(const Job* job, Frame* frame, ptrdiff_t first, ptrdiff_t rows,
+                        char* gradient, int mode) noexcept nogil:
+    cdef const Net* net = &job.net
+    cdef char* deltas = line(frame.slopes, net.raw)
+    cdef ptrdiff_t o, size = net.k.itemsize
+    frame.deltas = frame.slopes
+    load_tile(net, &job.source, NULL, first, rows, frame)
+    forward(net, frame, rows, True)
+    score_tile(net, &job.source, frame, rows, True)
+    net.k.pack(&job.output_gradient, NULL, first, rows, deltas)
+    if rows < net.k.rows_per_tile:  # no loss is there to give the padding zero weight
+        for o in range(net.n_outputs):
+            memset(line(deltas, o) + rows * size, 0, FBP_LINE - rows * size)
+    apply_factor(net, frame, rows, True)
+    backward(net, frame, rows, gradient, mode, True)
+    net.k.unpack(frame.deltas, rows, &job.input_gradient, first)
+
+
+def backpropagate(Engine engine not None, X, dy, threads):
+    """The gradients of sum(dy * predict(X)) for the weights and for X."""
+    cdef Job job
+    cdef Net* net = &job.net
+    job.net = engine.bind(engine.weights)
+    job.source = Rows(X).bind(net, (0, 0, None))
+    if dy.shape != (len(X), net.n_outputs):
+        raise ValueError("dy does not have the shape of the predictions.")
+    input_gradient = np.empty(X.shape, engine.weights.dtype)
+    job.output_gradient = matrix(dy, net.zeros, net.y_scale)
+    job.input_gradient = matrix(input_gradient, net.zeros, net.x_gain)
+    job.tile = backward_tile
+    return run(&job, 3, True, threads)[1], input_gradient
