@@ -1,0 +1,127 @@
+"""The file format: a tree of JSON values and numeric arrays in an .npz. See docs/files.md."""
+
+import hashlib
+import json
+import math
+import os
+import zipfile
+from typing import Any
+
+import numpy as np
+
+from . import _memory
+from ._files import replacing
+from ._types import Array, PathLike
+
+FORMAT_VERSION = 1
+MOST_ARRAYS = 20_000
+MOST_HEADER_BYTES = 64 * 2**20
+#: The zip reader indexes every entry before any can be checked, so the index has a limit too.
+MOST_INDEX_BYTES = 100 * MOST_ARRAYS
+
+
+def _checksum(text: str, arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, values in sorted(arrays.items()):
+        digest.update(f"{name}{values.dtype.str}{values.shape}".encode())
+        digest.update(values.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def write(path: PathLike, kind: str, state: dict[str, Any]) -> None:
+    arrays: dict[str, Any] = {}
+
+    def refer(values: object) -> dict[str, str]:
+        if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf":
+            raise TypeError(f"A model file cannot hold {values!r}.")
+        if not np.isfinite(values).all():
+            raise ValueError("The model holds NaN or infinity, so it was not saved.")
+        name = f"array_{len(arrays)}"
+        arrays[name] = np.asarray(values, values.dtype.newbyteorder("<"), order="C")
+        return {"array": name}
+
+    text = json.dumps([kind, state], default=refer, allow_nan=False)
+    header = {"format": "fastbp", "version": FORMAT_VERSION, "sha256": _checksum(text, arrays)}
+    header["kind"], header["model"] = json.loads(text)
+    encoded = json.dumps(header).encode()
+    if len(arrays) >= MOST_ARRAYS or len(encoded) > MOST_HEADER_BYTES:
+        raise ValueError("The model has more parts or names than a file may hold.")
+    with replacing(path) as file:
+        np.savez(file, header=np.frombuffer(encoded, np.uint8), **arrays)
+
+
+def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Array:
+    """Allocates only what the entry really holds, whatever its own header claims."""
+    if entry.compress_type != zipfile.ZIP_STORED or entry.compress_size != entry.file_size:
+        raise ValueError("it is compressed")
+    with archive.open(entry) as member:
+        if np.lib.format.read_magic(member) != (1, 0):
+            raise ValueError(f"{entry.filename} is not a plain array")
+        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(member)
+        if dtype.kind not in "biuf" or fortran_order:
+            raise ValueError(f"{entry.filename} does not hold plain numbers")
+        if math.prod(shape) * dtype.itemsize != entry.file_size - member.tell():
+            raise ValueError(f"{entry.filename} is not the size that it claims")
+        return np.frombuffer(member.read(), dtype).reshape(shape)
+
+
+def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
+    if "header.npy" not in archive.namelist():
+        raise ValueError("it has no fastbp header")
+    entry = archive.getinfo("header.npy")
+    if entry.file_size > MOST_HEADER_BYTES + 1024:
+        raise ValueError("its header is too large")
+    _memory.require(30 * entry.file_size, "Reading this file's header", "Free some memory.")
+    header = json.loads(_read_array(archive, entry).tobytes())
+    if header["format"] != "fastbp":
+        raise ValueError("it has no fastbp header")
+    if header["version"] != FORMAT_VERSION:
+        raise ValueError(
+            f"it has format version {header['version']!r}, and this fastbp reads version "
+            f"{FORMAT_VERSION}; upgrade fastbp if the file is newer"
+        )
+    return header
+
+
+def read(file: Any) -> tuple[str, dict[str, Any]]:
+    """The kind of model in an open file, and its state. Damage raises one of `DAMAGE`."""
+    size = os.fstat(file.fileno()).st_size
+    end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
+    if end and end[zipfile._ECD_SIZE] > MOST_INDEX_BYTES:  # type: ignore[attr-defined]
+        raise ValueError("it has too many entries")
+    with zipfile.ZipFile(file) as archive:
+        entries = archive.infolist()
+        if len(entries) > MOST_ARRAYS or sum(entry.compress_size for entry in entries) > size:
+            raise ValueError("its entries do not fit in it")
+        header = _read_header(archive)
+        _memory.require(3 * size, "Loading this file", "Free some memory.")
+        arrays = {
+            entry.filename.removesuffix(".npy"): _read_array(archive, entry)
+            for entry in entries
+            if entry.filename != "header.npy"
+        }
+    text = json.dumps([header["kind"], header["model"]], allow_nan=False)
+    if _checksum(text, arrays) != header["sha256"]:
+        raise ValueError("its checksum does not match, so it was changed after saving")
+    if not all(np.isfinite(values).all() for values in arrays.values()):
+        raise ValueError("it holds NaN or infinity")
+    # Each array can be named once, so a small file cannot describe a huge model.
+    kind, state = json.loads(
+        text, object_hook=lambda item: arrays.pop(item["array"]) if set(item) == {"array"} else item
+    )
+    return kind, state
+
+
+#: What the zip, array and JSON readers, and the models' own checks, raise for a bad file.
+DAMAGE = (
+    zipfile.BadZipFile,
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)

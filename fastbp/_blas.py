@@ -1,0 +1,53 @@
+"""Holds NumPy's BLAS at one thread while fastbp works.
+
+Idle BLAS threads spin and starve the core's own, and one thread keeps results the same for every
+thread count. The limit is process-wide, so concurrent users count references.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+_lock = threading.Lock()
+_holders: list[int] = []
+_limit: Any = None
+
+
+@cache
+def _libraries() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    global _limit
+    with _lock:
+        if not _holders:
+            _limit = _libraries().limit(limits=1)
+        _holders.append(threading.get_ident())
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders.remove(threading.get_ident())
+            if not _holders:
+                _limit.restore_original_limits()
+
+
+def _forget_other_threads() -> None:
+    """Only the forking thread lives on in a child."""
+    global _lock
+    _lock = threading.Lock()
+    if _holders:
+        _holders[:] = [holder for holder in _holders if holder == threading.get_ident()]
+        if not _holders:
+            _limit.restore_original_limits()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)

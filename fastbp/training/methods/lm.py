@@ -1,0 +1,135 @@
+"""Levenberg-Marquardt."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..._arguments import choice
+from ..objective import Objective, Point, gain_ratio
+from ..solvers.base import Solver
+from ..solvers.choice import SOLVERS, choose_solver
+from .base import Method, Stepper
+from .damping import FIRST, SMALLEST, Damping
+
+#: A float32 matrix serves while the damping is above this share of its largest diagonal entry.
+#: Its rounding starts to spoil steps at about a quarter of this.
+FLOAT32_LIMIT = 2e-6
+#: The first sample for the curvature: rows for each weight, and the fewest worth the trouble.
+ROWS_PER_WEIGHT = 20
+FEWEST_ROWS = 8192
+#: The sample doubles when a step gains less than this times weights / rows of the objective.
+SLOW_PROGRESS = 0.02
+
+
+@dataclass(frozen=True)
+class LM(Method):
+    """Levenberg-Marquardt: the quickest way to a low error, up to some thousands of weights.
+
+    Parameters
+    ----------
+    solver : {"auto", "dense", "dual", "matrix_free"}
+        ``dense`` factorises a matrix of the weights, and ``dual`` one of the residuals.
+        ``matrix_free`` takes inexact steps in memory linear in the weights. ``auto`` picks the
+        cheapest that fits in memory.
+    curvature_rows : {"auto", "all"}
+        With ``auto``, long data gives the curvature from a sample of rows that grows as progress
+        slows. The loss and the gradient always come from all rows.
+    """
+
+    solver: str = "auto"
+    curvature_rows: str = "auto"
+
+    name: ClassVar[str] = "lm"
+    patience: ClassVar[int] = 20
+    window: ClassVar[int] = 10
+
+    def __post_init__(self) -> None:
+        choice("solver", self.solver, ("auto", *SOLVERS))
+        choice("curvature_rows", self.curvature_rows, ("auto", "all"))
+
+    def stepper(self, seed: int) -> "LMStepper":
+        return LMStepper(self, seed)
+
+
+class LMStepper(Stepper):
+    solver: Solver
+    needs_inverse = False
+
+    def __init__(self, settings: LM, seed: int) -> None:
+        self.settings, self.seed = settings, seed
+        self.solver_name = settings.solver
+        self.damping: Damping | None = None
+        self.largest_diagonal = 0.0
+        self.curvature_rows = 0
+        self.steps = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "solver"}
+
+    def prepare(self, objective: Objective) -> None:
+        problem = objective.problem
+        rows = self.curvature_rows or max(ROWS_PER_WEIGHT * len(problem.penalised), FEWEST_ROWS)
+        if self.settings.curvature_rows == "all" or 1.5 * rows > problem.n_rows:
+            rows = problem.n_rows
+        self.solver_name = choose_solver(self.solver_name, problem, rows, exact=self.needs_inverse)
+        self.curvature_rows = problem.n_rows if self.solver_name == "dual" else rows
+        self.solver = SOLVERS[self.solver_name](objective)
+
+    def step(self, objective: Objective, point: Point) -> Point | None:
+        problem = objective.problem
+        single = self._float32_serves(objective)
+        self._linearise(objective, point, self.curvature_rows, single)
+        trial = self._descend(objective, point)
+        if trial is None and (single or self.curvature_rows < problem.n_rows):
+            self.curvature_rows = problem.n_rows
+            self._linearise(objective, point, problem.n_rows, single=False)
+            trial = self._descend(objective, point)
+        if trial is None:
+            return None
+        slow = SLOW_PROGRESS * len(point.weights) / self.curvature_rows
+        if point.value - trial.value < slow * point.value:
+            self.curvature_rows = min(2 * self.curvature_rows, problem.n_rows)
+        self.steps += 1
+        return trial
+
+    def _float32_serves(self, objective: Objective) -> bool:
+        if self.damping is None:
+            return True
+        return self.damping.value + objective.decay > FLOAT32_LIMIT * self.largest_diagonal
+
+    def _linearise(self, objective: Objective, point: Point, n_rows: int, single: bool) -> None:
+        rows = objective.problem.sample(n_rows, (self.seed, self.steps))
+        single = single and self.solver_name != "dual"
+        self.solver.linearise(rows, point.weights.astype(np.float32 if single else np.float64))
+        self.largest_diagonal = self.solver.largest_diagonal
+        if single and not 1e-20 < self.largest_diagonal < 1e20:  # too near float32's range
+            self._linearise(objective, point, n_rows, single=False)
+
+    def _descend(self, objective: Objective, point: Point) -> Point | None:
+        """Raise the damping until a step is accepted."""
+        scale = self.largest_diagonal or 1.0
+        damping = Damping(
+            max(self.damping.value if self.damping else FIRST * scale, SMALLEST * scale)
+        )
+        while damping.value < max(scale, 1.0) / SMALLEST:
+            step = self.solver.solve(point.gradient, damping.value)
+            if step is not None:
+                trial = objective.moved(point, step)
+                if trial is None:
+                    break
+                predicted = 0.5 * float(step @ (damping.value * step - point.gradient))
+                if (ratio := gain_ratio(point, trial, predicted)) > 0:
+                    self.damping = damping.accepted(ratio)
+                    return trial
+            damping = damping.rejected()
+        return None
+
+    def record(self) -> dict[str, float]:
+        damping = self.damping.value if self.damping else math.nan
+        return {"damping": damping, "curvature_rows": self.curvature_rows}
+
+    def summary(self, objective: Objective, point: Point) -> dict[str, object]:
+        del self.solver
+        return {"solver": self.solver_name}

@@ -1,0 +1,96 @@
+"""What a method minimises: a problem's loss with its penalty, over the weights that may move."""
+
+import math
+from dataclasses import dataclass
+
+from .._types import Array
+from .problem import Problem
+
+
+@dataclass(frozen=True)
+class Prior:
+    """The penalty, and the weight of each output's loss. Only the evidence changes them."""
+
+    l2: float = 0.0
+    output_weights: Array | None = None
+
+
+@dataclass(frozen=True)
+class Point:
+    """Weights with what is known there. Its arrays are never changed."""
+
+    weights: Array
+    #: The plain loss, without the prior.
+    loss: float
+    #: The objective.
+    value: float
+    prior: Prior
+    #: The plain loss of each output; None where `loss` is only an epoch's running mean.
+    losses: Array | None = None
+    slope: Array | None = None
+
+    @property
+    def gradient(self) -> Array:
+        """Of the objective, in float64, and zero for frozen weights."""
+        assert self.slope is not None
+        return self.slope
+
+
+class Objective:
+    def __init__(self, problem: Problem, prior: Prior, frozen: Array | None) -> None:
+        self.problem = problem
+        #: A mask of the weights that may move; None for all.
+        self.trainable = None if frozen is None or not frozen.any() else ~frozen
+        self.penalised = problem.penalised if frozen is None else problem.penalised & ~frozen
+        self.set_prior(prior)
+
+    def set_prior(self, prior: Prior) -> None:
+        self.prior = prior
+        #: The penalty's curvature, for one penalised weight and as a vector.
+        self.decay = prior.l2 / self.problem.total_weight
+        self.ridge = self.decay * self.penalised
+
+    def penalty(self, weights: Array) -> float:
+        return 0.5 * float((self.ridge * weights) @ weights) if self.decay else 0.0
+
+    def at(self, weights: Array, *, with_gradient: bool = True) -> Point:
+        output_weights = self.prior.output_weights
+        losses, gradient = self.problem.evaluate(weights, output_weights, with_gradient)
+        loss = value = float(losses.sum())
+        if output_weights is not None:
+            losses = losses / output_weights
+            loss = float(losses.sum())
+        if gradient is not None:
+            if self.decay:
+                gradient += self.ridge * weights
+            if self.trainable is not None:
+                gradient[~self.trainable] = 0
+        return Point(weights, loss, value + self.penalty(weights), self.prior, losses, gradient)
+
+    def moved(self, point: Point, step: Array) -> Point | None:
+        """The point a step away; None if the step is lost in the rounding of the weights."""
+        weights = (point.weights + step).astype(point.weights.dtype, copy=False)
+        return None if (weights == point.weights).all() else self.at(weights)
+
+
+def rounding(point: Point) -> float:
+    """Differences in the objective below this cannot be told from rounding.
+
+    Residuals of size sqrt(2 loss) each carry the rounding of an output of size about one.
+    """
+    epsilon = 2.0**-23 if point.weights.itemsize == 4 else 2.0**-52
+    return epsilon * (4 * abs(point.value) + abs(point.value) ** 0.5)
+
+
+def gain_ratio(point: Point, trial: Point, predicted: float) -> float:
+    """A step's decrease over the predicted one: positive for a step to accept.
+
+    Where rounding hides the decrease, a step that lowers the gradient counts as a full gain.
+    """
+    steepness = float(trial.gradient @ trial.gradient)
+    if not (math.isfinite(trial.value + steepness) and predicted > 0):
+        return 0.0
+    decrease, noise = point.value - trial.value, rounding(point)
+    if predicted > noise or decrease < -noise:
+        return decrease / predicted
+    return float(steepness < point.gradient @ point.gradient)

@@ -1,0 +1,73 @@
+"""Makes a network and the user's rows ready for the loop."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .. import _frames
+from .._core.runtime import count_threads
+from .._dataset import Dataset, Moments
+from .._inputs import as_codes
+from .._losses import choose_loss
+from .._network import Network
+from .._scaling import wake_inputs
+from .._types import Table
+from .loop import Job
+from .options import Options
+from .rows import RowProblem
+from .split import split_rows
+
+
+def adapt_scaling(
+    net: Network, inputs: Callable[[], Moments], targets: Callable[[], Moments]
+) -> None:
+    """Scale what has no scale yet, without changing a function that the user chose."""
+    if net._is_fresh():
+        net._standardise(inputs(), targets())
+    elif net.scaling is not None and not net.scaling.x_gain.all():
+        net.scaling, woken = wake_inputs(net.scaling, inputs())
+        for matrix in net._layout.input_matrices(net.weights):
+            matrix[woken] = 0
+
+
+def _check_classes(data: Dataset, output: str) -> None:
+    if output == "softmax" and len(data) > 1:
+        first = data.y[data.locate(np.arange(min(len(data), 64)))]
+        if (first == first[0]).all() and first[0].max() == 1:
+            targets = data.moments(data.y)
+            if (targets.low == targets.high).all():
+                raise ValueError("y holds only one class, so there is nothing to tell apart.")
+
+
+def row_job(net: Network, X: Table, y: Table, options: Options) -> Job:
+    if options.horizon is not None:
+        raise ValueError("horizon is for networks with feedback, and this Network has none.")
+    loss = choose_loss(options.loss, net.output)
+    data = net._read(X, y, options.sample_weight, loss)
+    if net._is_fresh():
+        _check_classes(data, net.output)
+    held, groups = None, None
+    if options.groups is not None:
+        _frames.check_row_order(X=X, y=y, groups=options.groups)
+        groups = as_codes(options.groups, "groups", len(data.X))[1]
+    if options.fraction:
+        data, held = split_rows(data, options.fraction, options.seed or 0, groups, net.output)
+    elif options.validation_pair:
+        try:
+            held = net._read(*options.validation_pair, None, loss, like=data)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"In validation: {error}") from None
+    return dataset_job(net, data, held, options)
+
+
+def dataset_job(net: Network, data: Dataset, held: Dataset | None, options: Options) -> Job:
+    """The job for rows that are checked and split already."""
+    adapt_scaling(net, lambda: data.moments(data.X), lambda: data.moments(data.y))
+    net._adopt_names(data.input_names, data.output_names)
+    loss, threads = choose_loss(options.loss, net.output), count_threads(options.threads)
+    return Job(
+        net.weights,
+        RowProblem(net, data, loss, threads),
+        None if held is None else RowProblem(net, held, loss, threads),
+        (data.X.shape, data.y.shape, len(data), net._layout, net.scaling),
+    )

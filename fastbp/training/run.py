@@ -1,0 +1,74 @@
+"""The state of a run: all that is needed to go on exactly where it stopped."""
+
+import copy
+import math
+import zlib
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .._types import Array
+from .methods import LM
+from .methods.base import Stepper
+from .methods.evidence_lm import EvidenceStepper
+from .objective import Point
+from .options import Options
+
+
+def new_stepper(options: Options, weights: Array) -> Stepper:
+    # With no seed, the starting weights give one: a script repeats, and a second run differs.
+    seed = zlib.crc32(weights.data) if options.seed is None else int(options.seed)
+    if options.l2 == "evidence" and isinstance(options.method, LM):
+        return EvidenceStepper(options.method, seed)
+    return options.method.stepper(seed)
+
+
+@dataclass
+class Run:
+    options: Options
+    stepper: Stepper
+    #: What must stay the same for the run to go on: the shape of the data, the model's scaling.
+    signature: object
+    start: Point
+    point: Point
+    #: By the validation loss if there is one, and else by the objective.
+    best: Point
+    best_score: float = math.inf
+    best_iteration: int = 0
+    #: The iteration from which patience is counted.
+    patience_from: int = 0
+    history: dict[str, list[float]] = field(default_factory=dict)
+    #: The objective at each iteration or, for a method that can climb, its lowest so far.
+    progress: list[float] = field(default_factory=list)
+
+    @property
+    def iterations(self) -> int:
+        return len(self.progress) - 1
+
+    def fork(self, options: Options) -> "Run":
+        return replace(
+            self,
+            options=options,
+            stepper=copy.deepcopy(self.stepper),
+            history={name: list(values) for name, values in self.history.items()},
+            progress=list(self.progress),
+        )
+
+    def record(self, point: Point, validation_loss: float | None, elapsed: float) -> None:
+        entries = {
+            "loss": point.loss,
+            "validation_loss": math.nan if validation_loss is None else validation_loss,
+            "time": elapsed,
+            **self.stepper.record(),
+        }
+        descends = self.options.method.descends
+        lowest = point.value if descends else min([*self.progress[-1:], point.value])
+        score = point.value if validation_loss is None else validation_loss
+        improved = score < self.best_score or (descends and validation_loss is None)
+        for name, value in entries.items():
+            self.history.setdefault(name, []).append(value)
+        self.progress.append(lowest)
+        self.point = point
+        if improved and (point.losses is not None or np.isfinite(point.weights).all()):
+            self.best, self.best_score = point, score
+            self.best_iteration = self.patience_from = self.iterations

@@ -1,0 +1,74 @@
+"""Every rule that ends a run. Each message quotes the value and the threshold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .objective import Point
+from .run import Run
+
+#: A loss this many times the starting one, or this many times 1, has diverged.
+BLOW_UP = 100.0
+
+
+class Stop(NamedTuple):
+    reason: str
+    message: str
+
+
+def _steepest(point: Point) -> float:
+    return float(np.abs(point.gradient).max())
+
+
+def divergence(run: Run, point: Point) -> Stop | None:
+    if point.loss <= BLOW_UP * max(run.start.loss, 1.0):
+        return None
+    return Stop(
+        "diverged",
+        f"the loss went from {run.start.loss:.3g} to {point.loss:.3g}. The model keeps its best "
+        "earlier weights. Lower the learning rate",
+    )
+
+
+def _convergence(run: Run) -> Stop | None:
+    tol, window = run.options.tol, run.options.method.window
+    if tol == 0:
+        return None
+    if run.point.slope is not None:
+        flat = tol * tol * min(1.0, _steepest(run.start))
+        if (steepest := _steepest(run.point)) <= flat:
+            return Stop("converged", f"the gradient {steepest:.1e} is within {flat:.1e}")
+    recent = run.progress[-window - 1 :]
+    if len(recent) > window and (change := max(recent) - min(recent)) <= tol * abs(recent[-1]):
+        return Stop(
+            "converged",
+            f"in {window} iterations the objective {recent[-1]:.3g} fell by {change:.1e}, which "
+            f"is within {tol:g} of it",
+        )
+    return None
+
+
+def check(run: Run, *, validated: bool, iterations: int, seconds: float) -> Stop | None:
+    """Whether to stop before another step. `iterations` and `seconds` count this call's."""
+    options, loss = run.options, run.point.loss
+    if stop := divergence(run, run.point):
+        return stop
+    if options.target_loss is not None and loss <= options.target_loss:
+        return Stop("target_loss", f"the loss {loss:.3g} is within {options.target_loss:g}")
+    if validated and run.iterations - run.patience_from >= options.patience:
+        return Stop("validation", f"no better validation loss in {options.patience} iterations")
+    if stop := _convergence(run):
+        return stop
+    if iterations >= options.max_iter:
+        return Stop("max_iter", f"max_iter={options.max_iter} was reached")
+    if options.max_time is not None and seconds >= options.max_time:
+        return Stop("max_time", f"{seconds:.3g} s passed, and max_time is {options.max_time:g}")
+    return None
+
+
+def stall(run: Run) -> Stop:
+    """No step helps. That is convergence if the gradient is as small as the dtype can tell."""
+    steepest = _steepest(run.point)
+    flat = max(run.options.tol, 10 * float(np.finfo(run.point.weights.dtype).eps) ** 0.5)
+    message = f"no step lowers the objective, and the gradient is {steepest:.1e}"
+    return Stop("converged" if run.options.tol > 0 and steepest <= flat else "stalled", message)
