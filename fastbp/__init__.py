@@ -13,14 +13,22 @@ except ImportError as error:
     ) from error
 
 from ._config import VERSION as __version__
-from ._config import show_config
+from ._config import get_include, show_config
 from ._losses import Huber
 from ._network import Network
 from ._scaling import Scaling
 
 if TYPE_CHECKING:
+    from . import convert as convert
+    from . import dask as dask
+    from . import export as export
+    from . import plot as plot
+    from . import sklearn as sklearn
+    from ._ensemble import Ensemble
     from ._loading import load
     from ._train import train
+    from .auto import fit, suggest_hidden
+    from .dynamics import NARX, Elman, identify
     from .training.methods import CG, LBFGS, LM, SCG, SGD, Adam, Rprop
     from .training.report import Report
 
@@ -28,17 +36,24 @@ __all__ = [
     "CG",
     "LBFGS",
     "LM",
+    "NARX",
     "SCG",
     "SGD",
     "Adam",
+    "Elman",
+    "Ensemble",
     "Huber",
     "Network",
     "Report",
     "Rprop",
     "Scaling",
     "__version__",
+    "fit",
+    "get_include",
+    "identify",
     "load",
     "show_config",
+    "suggest_hidden",
     "train",
 ]
 
@@ -46,14 +61,17 @@ __all__ = [
 _HOMES = {
     "load": "_loading",
     "train": "_train",
+    "Ensemble": "_ensemble",
     "Report": "training.report",
+    **dict.fromkeys(["fit", "suggest_hidden"], "auto"),
+    **dict.fromkeys(["NARX", "Elman", "identify"], "dynamics"),
     **dict.fromkeys(["CG", "LBFGS", "LM", "SCG", "SGD", "Adam", "Rprop"], "training.methods"),
 }
-_SUBMODULES: tuple[str, ...] = ()
+_SUBMODULES = ("convert", "dask", "export", "plot", "sklearn")
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_SUBMODULES])
+    return sorted({*__all__, *globals()})
 
 
 if not TYPE_CHECKING:

@@ -1,5 +1,7 @@
 """The version, and what this build runs on."""
 
+import os
+
 from ._core import runtime
 
 VERSION = "0.1.0"
@@ -21,3 +23,8 @@ def show_config() -> dict[str, object]:
     for name, value in config.items():
         print(f"{name:<10} {', '.join(value) if isinstance(value, list) else value}")
     return config
+
+
+def get_include() -> str:
+    """Return the folder of ``fastbp.h``, the header of the C interface."""
+    return os.path.join(os.path.dirname(__file__), "include")

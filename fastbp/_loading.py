@@ -8,7 +8,12 @@ from . import _archive
 from ._types import PathLike
 
 #: For each kind of model in files, its module and class.
-KINDS = {"network": ("._network", "Network")}
+KINDS = {
+    "network": ("._network", "Network"),
+    "ensemble": ("._ensemble", "Ensemble"),
+    "narx": (".dynamics", "NARX"),
+    "elman": (".dynamics", "Elman"),
+}
 
 
 def load(path: PathLike) -> Any:
