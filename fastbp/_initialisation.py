@@ -10,7 +10,10 @@ INPUT_REACH = np.sqrt(3)
 #: For each activation, how much wider than tanh its bend is.
 WIDTH = {"logistic": 2.0, "softplus": 2.0, "silu": 2.0, "relu": 1.4}
 #: Small output weights start the fit near the mean, but leave the hidden layers a gradient.
-OUTPUT_LENGTH = 0.3
+OUTPUT_LENGTH = 0.1
+#: With few inputs, Nguyen and Widrow make every unit sharp. That suits a wiggly function, but
+#: traps a smooth one, so the units' lengths range from theirs down to this.
+GENTLE_LENGTH = 1.5
 
 
 def initialise(layout: Layout, weights: Array, seed: int | None) -> None:
@@ -30,7 +33,9 @@ def initialise(layout: Layout, weights: Array, seed: int | None) -> None:
         if activation is None:
             matrix *= OUTPUT_LENGTH
         elif below is None:
-            length = 0.7 * n_out ** (1 / n_in) * WIDTH.get(activation, 1)
+            sharp = 0.7 * n_out ** (1 / n_in)
+            length = random.permutation(np.linspace(sharp, min(sharp, GENTLE_LENGTH), n_out))
+            length *= WIDTH.get(activation, 1)
             matrix *= length / INPUT_REACH
             bias[:] = length * (2 * (np.arange(n_out) + random.random(n_out)) / n_out - 1)
         else:

@@ -13,10 +13,10 @@ from .objective import Objective, Point, Prior
 from .solvers.base import Solver
 
 #: Weak, so that the first steps learn the data before anything is pruned.
-FIRST_L2 = 0.02
+FIRST_L2 = 0.1
 #: The most that one re-estimate changes the penalty or an output's weight. The estimates hold at a
 #: minimum; far from one they would shrink every weight to zero.
-MOST_CHANGE = 2.0
+MOST_CHANGE = 3.0
 #: Biases have a wide fixed prior, of this precision, which keeps the posterior proper.
 BIAS_PRECISION = 1e-4
 #: Priors stay above this share of the largest curvature, or float64 could not factorise.
