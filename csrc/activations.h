@@ -4,6 +4,8 @@
 
 #include "vecmath.h"
 
+#define TOGETHER (REGISTERS == 32 ? 4 : 2)
+
 INLINE vec logistic(vec x, vec *slope)
 {
     const vec e = exp_negative(-magnitude(x)), upper = 1 / (1 + e), lower = e * upper;
@@ -17,7 +19,7 @@ INLINE vec softplus_excess(vec x) { return log1p_unit(exp_negative(-magnitude(x)
 INLINE vec sine(vec x, vec *slope)
 {
     vec y = sine_and_cosine(x, slope);
-    if (sum_lanes(only(magnitude(x) > SINE_LIMIT, splat(1)))[0] != 0)
+    if (any_nan((vec)(magnitude(x) > SINE_LIMIT))) /* a true lane is a NaN's bits */
         for (int i = 0; i < LANES; i++) {
             if (!(fabs(x[i]) > SINE_LIMIT)) continue;
             y[i] = (real)sin(x[i]);
@@ -54,27 +56,39 @@ INLINE vec activation_of(int activation, vec x, vec *slope)
     }
 }
 
+/* n vectors at once, a constant: their long chains of dependent operations then overlap. */
+INLINE void activate_vectors(int activation, const int n, real *values, real *slopes)
+{
+    vec y[TOGETHER], slope[TOGETHER];
+    UNROLL for (int v = 0; v < n; v++)
+        y[v] = activation_of(activation, load(values + v * LANES), &slope[v]);
+    UNROLL for (int v = 0; v < n; v++) {
+        store(values + v * LANES, y[v]);
+        if (slopes) store(slopes + v * LANES, slope[v]);
+    }
+}
+
 INLINE void activate_lines(int activation, real *values, real *slopes, ptrdiff_t units,
                            ptrdiff_t count)
 {
-    vec slope;
     if (count == LINE) count *= units, units = 1;
     for (ptrdiff_t line = 0; line < units * LINE; line += LINE) {
-        if (slopes)
-            for (ptrdiff_t i = line; i < line + count; i += LANES) {
-                store(values + i, activation_of(activation, load(values + i), &slope));
-                store(slopes + i, slope);
-            }
-        else
-            for (ptrdiff_t i = line; i < line + count; i += LANES)
-                store(values + i, activation_of(activation, load(values + i), &slope));
+        ptrdiff_t i = line;
+        for (; i + (TOGETHER - 1) * LANES < line + count; i += TOGETHER * LANES)
+            activate_vectors(activation, TOGETHER, values + i, slopes ? slopes + i : NULL);
+        for (; i < line + count; i += LANES)
+            activate_vectors(activation, 1, values + i, slopes ? slopes + i : NULL);
     }
 }
 
 static void activate(int activation, void *values, void *slopes, ptrdiff_t units, ptrdiff_t count)
 {
     switch (activation) {
-#define CASE(name) case name: activate_lines(name, values, slopes, units, count); break
+#define CASE(name)                                                      \
+    case name:                                                          \
+        if (slopes) activate_lines(name, values, slopes, units, count); \
+        else activate_lines(name, values, NULL, units, count);          \
+        break
         CASE(FBP_LINEAR);
         CASE(FBP_TANH);
         CASE(FBP_LOGISTIC);

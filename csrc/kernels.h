@@ -96,7 +96,8 @@ typedef struct {
     int (*pack)(const fbp_columns *from, const int64_t *index, ptrdiff_t first, ptrdiff_t rows,
                 void *tile);
     void (*unpack)(const void *tile, ptrdiff_t rows, const fbp_columns *to, ptrdiff_t first);
-    /* The same for one row, whose values lie `step` reals apart. */
+    /* The same for one row, whose values lie `step` reals apart. Reading may overwrite the rest of
+     * the last value's vector. */
     int (*read_row)(const fbp_columns *from, ptrdiff_t row, void *values, ptrdiff_t step);
     void (*write_row)(const void *values, ptrdiff_t step, const fbp_columns *to, ptrdiff_t row);
     /* Copies n values into the first vector of n lines, and lane 0 of n lines back. */

@@ -23,38 +23,20 @@ INLINE double read_cell(const char *p, int type)
     }
 }
 
-INLINE int read_typed_row(const fbp_columns *from, int type, ptrdiff_t row, real *values,
-                          ptrdiff_t step)
+/* Scaling in the build's dtype: (x - offset) * gain - rest, where the rest keeps the digits of an
+ * offset that float32 cannot hold. Values of any other type are scaled in double as they are read. */
+typedef struct {
+    real offset, gain, rest;
+} real_scaling;
+
+INLINE real_scaling scaling_of(const fbp_columns *from, ptrdiff_t c)
 {
-    const char *p = from->data + row * from->row_bytes;
-    int finite = 1;
-    for (ptrdiff_t c = 0; c < from->count; c++, p += from->column_bytes) {
-        const real x = (real)((read_cell(p, type) - from->offset[c]) * from->gain[c]);
-        values[c * step] = x;
-        finite &= x - x == 0;
-    }
-    return !finite;
+    const real offset = (real)from->offset[c];
+    return (real_scaling){offset, (real)from->gain[c],
+                          BY_DTYPE((real)((from->offset[c] - offset) * from->gain[c]), 0)};
 }
 
-static int read_row(const fbp_columns *from, ptrdiff_t row, void *values, ptrdiff_t step)
-{
-    if (from->type == FBP_F64) return read_typed_row(from, FBP_F64, row, values, step);
-    if (from->type == FBP_F32) return read_typed_row(from, FBP_F32, row, values, step);
-    return read_typed_row(from, from->type, row, values, step);
-}
-
-static void write_row(const void *values, ptrdiff_t step, const fbp_columns *to, ptrdiff_t row)
-{
-    char *p = to->data + row * to->row_bytes;
-    for (ptrdiff_t c = 0; c < to->count; c++, p += to->column_bytes) {
-        const double y = ((const real *)values)[c * step] * to->gain[c] + to->offset[c];
-        if (to->type == FBP_F64) *(double *)p = y;
-        else *(float *)p = (float)y;
-    }
-}
-
-/* Loads n consecutive floats or doubles and scales them. That is done in double, so that a large
- * offset costs no digits and every way in gives the same bits. */
+/* Loads n consecutive floats or doubles and scales them in double. */
 INLINE vec load_scaled(const char *p, int type, ptrdiff_t n, const dvec *offset, const dvec *gain)
 {
     dvec halves[HALVES] = {{0}};
@@ -67,91 +49,149 @@ INLINE vec load_scaled(const char *p, int type, ptrdiff_t n, const dvec *offset,
     return narrow(halves);
 }
 
-/* Each column is contiguous, so nothing is transposed. Returns a vector that is NaN somewhere if a
- * value was not finite, as pack_block does. */
-INLINE vec pack_columns(const fbp_columns *from, int type, ptrdiff_t first, ptrdiff_t rows,
-                        real *tile)
+/* The offsets and gains of columns c .. c + n. */
+INLINE void load_scaling(const fbp_columns *from, ptrdiff_t c, ptrdiff_t n, dvec *offset, dvec *gain)
 {
-    vec check = splat(0);
-    for (ptrdiff_t c = 0; c < from->count; c++) {
-        const char *p = from->data + c * from->column_bytes + first * float_bytes(type);
-        const dvec offset = from->offset[c] - (dvec){0}, gain = from->gain[c] - (dvec){0};
-        const dvec offsets[] = {offset, offset}, gains[] = {gain, gain};
-        for (ptrdiff_t r = 0; r < rows; r += LANES) {
-            const ptrdiff_t n = smaller(rows - r, LANES);
-            const vec x = only(first_lanes(n),
-                               load_scaled(p + r * float_bytes(type), type, n, offsets, gains));
-            store(tile + c * LINE + r, x);
-            check += x - x;
-        }
-    }
-    return check;
-}
-
-/* Columns c .. c + n of LANES contiguous rows; n is at most `most`, a constant. */
-INLINE vec pack_block(const fbp_columns *from, int type, const char *const *row, ptrdiff_t c,
-                      ptrdiff_t n, int most, real *tile)
-{
-    dvec offset[HALVES], gain[HALVES];
-    vec v[LANES], check = splat(0);
-    n = smaller(n, most);
     UNROLL for (int h = 0; h < HALVES; h++) {
         const ptrdiff_t done = smaller(h * DOUBLE_LANES, n), count = smaller(n - done, DOUBLE_LANES);
         offset[h] = load_doubles(from->offset + c + done, FBP_F64, count);
         gain[h] = load_doubles(from->gain + c + done, FBP_F64, count);
     }
-    UNROLL for (int r = 0; r < LANES; r++)
-        v[r] = load_scaled(row[r] + c * float_bytes(type), type, n, offset, gain);
-    transpose(v);
-    UNROLL for (int i = 0; i < most; i++)
-        if (i < n) {
-            store(tile + (c + i) * LINE, v[i]);
-            check += v[i] - v[i];
-        }
-    return check;
 }
 
-INLINE vec pack_rows(const fbp_columns *from, int type, const int64_t *index, ptrdiff_t first,
-                     ptrdiff_t rows, real *tile)
+INLINE int read_vectors(const fbp_columns *from, int type, const char *p, real *values)
 {
     vec check = splat(0);
-    for (ptrdiff_t r = 0; r < rows; r += LANES) {
-        const char *row[LANES];
-        ptrdiff_t c = 0;
-        for (int i = 0; i < LANES; i++) {
-            const ptrdiff_t at = smaller(r + i, rows - 1); /* padding repeats the last row */
-            row[i] = from->data + (index ? index[at] : first + at) * from->row_bytes;
-        }
-        for (; c + LANES <= from->count; c += LANES)
-            check += pack_block(from, type, row, c, LANES, LANES, tile + r);
-        if (from->count - c > LANES / 2)
-            check += pack_block(from, type, row, c, from->count - c, LANES, tile + r);
-        else if (from->count > c)
-            check += pack_block(from, type, row, c, from->count - c, LANES / 2, tile + r);
+    for (ptrdiff_t c = 0; c < from->count; c += LANES) {
+        const ptrdiff_t n = smaller(from->count - c, LANES);
+        dvec offset[HALVES], gain[HALVES];
+        load_scaling(from, c, n, offset, gain);
+        const vec x = load_scaled(p + c * float_bytes(type), type, n, offset, gain);
+        store(values + c, x);
+        check += x - x;
     }
-    return check;
+    return any_nan(check);
 }
 
-static int pack(const fbp_columns *from, const int64_t *index, ptrdiff_t first, ptrdiff_t rows,
-                void *tile)
+static int read_row(const fbp_columns *from, ptrdiff_t row, void *values, ptrdiff_t step)
 {
-    const int floating = from->type <= FBP_F32, twice = from->type == FBP_F64;
-    vec check;
-    if (floating && !index && from->row_bytes == float_bytes(from->type))
-        check = twice ? pack_columns(from, FBP_F64, first, rows, tile)
-                      : pack_columns(from, FBP_F32, first, rows, tile);
-    else if (floating && (from->column_bytes == float_bytes(from->type) || from->count == 1))
-        check = twice ? pack_rows(from, FBP_F64, index, first, rows, tile)
-                      : pack_rows(from, FBP_F32, index, first, rows, tile);
-    else {
-        int bad = 0;
-        for (ptrdiff_t r = 0; r < vectors_for(rows) * LANES; r++) {
-            const ptrdiff_t at = smaller(r, rows - 1);
-            bad |= read_row(from, index ? index[at] : first + at, (real *)tile + r, LINE);
-        }
-        return bad;
+    const char *p = from->data + row * from->row_bytes;
+    if (from->type <= FBP_F32 &&
+        (from->count == 1 || (step == 1 && from->column_bytes == float_bytes(from->type))))
+        return from->type == FBP_F64 ? read_vectors(from, FBP_F64, p, values)
+                                     : read_vectors(from, FBP_F32, p, values);
+    int finite = 1;
+    for (ptrdiff_t c = 0; c < from->count; c++, p += from->column_bytes) {
+        const real x = (real)((read_cell(p, from->type) - from->offset[c]) * from->gain[c]);
+        ((real *)values)[c * step] = x;
+        finite &= x - x == 0;
     }
-    return sum_lanes(check)[0] != 0;
+    return !finite;
+}
+
+static void write_row(const void *values, ptrdiff_t step, const fbp_columns *to, ptrdiff_t row)
+{
+    char *p = to->data + row * to->row_bytes;
+    for (ptrdiff_t c = 0; c < to->count; c++, p += to->column_bytes) {
+        const double y = ((const real *)values)[c * step] * to->gain[c] + to->offset[c];
+        if (to->type == FBP_F64) *(double *)p = y;
+        else *(float *)p = (float)y;
+    }
+}
+
+/* The three ways into a tile leave reals unscaled, and scale every other type. In this one each
+ * column is contiguous, so nothing is transposed. */
+INLINE void pack_columns(const fbp_columns *from, int type, ptrdiff_t first, ptrdiff_t rows,
+                         real *tile)
+{
+    for (ptrdiff_t c = 0; c < from->count; c++) {
+        const char *column = from->data + c * from->column_bytes + first * float_bytes(type);
+        const dvec offset = from->offset[c] - (dvec){0}, gain = from->gain[c] - (dvec){0};
+        const dvec offsets[] = {offset, offset}, gains[] = {gain, gain};
+        for (ptrdiff_t r = 0; r < rows; r += LANES) {
+            const ptrdiff_t n = smaller(rows - r, LANES);
+            const char *p = column + r * float_bytes(type);
+            const vec x = type == REAL_TYPE ? load_part((const real *)p, n)
+                                            : load_scaled(p, type, n, offsets, gains);
+            store(tile + c * LINE + r, n == LANES ? x : choose(first_lanes(n), x, splat(x[0])));
+        }
+    }
+}
+
+/* Columns c .. c + n of LANES contiguous rows; n is at most `most`, a constant. */
+INLINE void pack_block(const fbp_columns *from, int type, const char *const *row, ptrdiff_t c,
+                       ptrdiff_t n, int most, real *tile)
+{
+    dvec offset[HALVES], gain[HALVES];
+    vec v[LANES];
+    n = smaller(n, most);
+    load_scaling(from, c, n, offset, gain);
+    UNROLL for (int r = 0; r < LANES; r++) {
+        const char *p = row[r] + c * float_bytes(type);
+        v[r] = type != REAL_TYPE ? load_scaled(p, type, n, offset, gain)
+               : n == LANES      ? load((const real *)p)
+                                 : load_part((const real *)p, n);
+    }
+    transpose(v);
+    UNROLL for (int i = 0; i < most; i++)
+        if (i < n) store(tile + (c + i) * LINE, v[i]);
+}
+
+INLINE void pack_rows(const fbp_columns *from, int type, const char *const *row, ptrdiff_t rows,
+                      real *tile)
+{
+    for (ptrdiff_t r = 0; r < rows; r += LANES) {
+        ptrdiff_t c = 0;
+        for (; c + LANES <= from->count; c += LANES)
+            pack_block(from, type, row + r, c, LANES, LANES, tile + r);
+        const ptrdiff_t left = from->count - c;
+        if (left > LANES / 2) pack_block(from, type, row + r, c, left, LANES, tile + r);
+        else if (left > 1) pack_block(from, type, row + r, c, left, LANES / 2, tile + r);
+        else if (left) pack_block(from, type, row + r, c, 1, 1, tile + r);
+    }
+}
+
+static void pack_cells(const fbp_columns *from, const char *const *row, ptrdiff_t rows, real *tile)
+{
+    for (ptrdiff_t c = 0; c < from->count; c++)
+        for (ptrdiff_t r = 0; r < vectors_for(rows) * LANES; r++) {
+            const double x = read_cell(row[r] + c * from->column_bytes, from->type);
+            tile[c * LINE + r] =
+                (real)(from->type == REAL_TYPE ? x : (x - from->offset[c]) * from->gain[c]);
+        }
+}
+
+static int pack(const fbp_columns *given, const int64_t *index, ptrdiff_t first, ptrdiff_t rows,
+                void *lines)
+{
+    const fbp_columns copy = *given, *from = &copy; /* the stores cannot alias a copy */
+    const int floating = from->type <= FBP_F32, twice = from->type == FBP_F64;
+    real *tile = lines;
+    if (floating && !index && from->row_bytes == float_bytes(from->type)) {
+        if (twice) pack_columns(from, FBP_F64, first, rows, tile);
+        else pack_columns(from, FBP_F32, first, rows, tile);
+    } else {
+        const char *row[LINE];
+        for (ptrdiff_t r = 0; r < vectors_for(rows) * LANES; r++) {
+            const ptrdiff_t at = smaller(r, rows - 1); /* padding repeats a row */
+            row[r] = from->data + (index ? index[at] : first + at) * from->row_bytes;
+        }
+        if (!floating || (from->column_bytes != float_bytes(from->type) && from->count > 1))
+            pack_cells(from, row, rows, tile);
+        else if (twice) pack_rows(from, FBP_F64, row, rows, tile);
+        else pack_rows(from, FBP_F32, row, rows, tile);
+    }
+
+    uvec differences = {0}; /* x - x has no bit set unless x is not finite */
+    for (ptrdiff_t c = 0; c < from->count; c++) {
+        const real_scaling by = scaling_of(from, c);
+        for (real *p = tile + c * LINE; p < tile + c * LINE + rows; p += LANES) {
+            vec x = load(p);
+            if (from->type == REAL_TYPE) store(p, x = (x - by.offset) * by.gain - by.rest);
+            differences |= (uvec)(x - x);
+        }
+    }
+    return any_nan((vec)differences);
 }
 
 INLINE vec unscaled(vec v, const fbp_columns *to, ptrdiff_t c)

@@ -139,6 +139,19 @@ INLINE vec square_root(vec x)
 }
 #endif
 
+INLINE int any_nan(vec x)
+{
+#if defined(FBP_AVX512)
+    return BY_DTYPE(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(x, x, _CMP_UNORD_Q) != 0;
+#elif defined(X86_NAME)
+    return X86(movemask)((vec)(x != x)) != 0;
+#else
+    int found = 0;
+    UNROLL for (int i = 0; i < LANES; i++) found |= x[i] != x[i];
+    return found;
+#endif
+}
+
 /* A vector of reals is LANES / DOUBLE_LANES vectors of doubles: widen takes one, narrow joins all. */
 #if FBP_ITEMSIZE == 8
 INLINE dvec widen(vec v, int half) { return (void)half, v; }

@@ -1,4 +1,4 @@
-/* Elementary functions on vectors. The polynomials are Chebyshev fits on the reduced ranges,
+/* Elementary functions on vectors. The polynomials are near-minimax on the reduced ranges,
  * highest power first. Every function returns NaN for NaN. */
 #ifndef FBP_VECMATH_H
 #define FBP_VECMATH_H
@@ -15,6 +15,7 @@
 #if FBP_ITEMSIZE == 4
 static const real EXPM1_TERMS[] = {1.39262508e-3f, 8.36323288e-3f, 4.16665542e-2f, 1.66665767e-1f,
                                    0.5f};
+static const real TANH_TERMS[] = {1.31103996e-1f, -3.33312689e-1f};
 static const real ATANH_TERMS[] = {2.6851498e-1f, 2.82366198e-1f, 4.00075606e-1f, 6.66666403e-1f};
 static const real SIN_TERMS[] = {-2.40763731e-8f, 2.75362983e-6f, -1.98410844e-4f, 8.33333276e-3f,
                                  -1.66666667e-1f};
@@ -27,6 +28,9 @@ static const real EXPM1_TERMS[] = {
     2.5100472505694996e-8, 2.7620201591031549e-7, 2.7557268276905696e-6, 2.4801521057868205e-5,
     1.9841269863171556e-4, 1.3888888917367081e-3, 8.3333333333300382e-3, 4.1666666666623821e-2,
     1.6666666666666667e-1, 5.000000000000001e-1};
+static const real TANH_TERMS[] = {
+    3.4446299964542267e-3, -8.8572922649848473e-3, 2.1869370233556748e-2,
+    -5.3968252775757863e-2, 1.3333333332780281e-1, -3.3333333333332479e-1};
 static const real ATANH_TERMS[] = {
     1.6164045611943532e-1, 8.8007384861446739e-2, 1.2001072809590713e-1, 1.3314144209654936e-1,
     1.5385570064958623e-1, 1.8181789436132858e-1, 2.2222222717427863e-1, 2.8571428567108757e-1,
@@ -53,13 +57,10 @@ INLINE vec horner(const real *terms, int n, vec x)
     return sum;
 }
 
-/* exp(r) - 1 for |r| <= ln(2) / 2. */
-INLINE vec expm1_reduced(vec r) { return r * r * POLYNOMIAL(EXPM1_TERMS, r) + r; }
-
-/* Returns 2^n, and sets n to the integer nearest x / ln(2). */
-INLINE vec nearest_power(vec x, vec *n)
+/* Returns 2^n, and sets n to the integer nearest x * per_unit. */
+INLINE vec nearest_power(vec x, real per_unit, vec *n)
 {
-    const vec biased = x * LOG2_E + (ROUNDER + EXPONENT_BIAS);
+    const vec biased = x * per_unit + (ROUNDER + EXPONENT_BIAS);
     *n = biased - (ROUNDER + EXPONENT_BIAS);
     return (vec)((uvec)biased << MANTISSA_BITS);
 }
@@ -69,20 +70,20 @@ INLINE vec exp_negative(vec x)
 {
     vec n;
     x = at_least(splat(-EXPONENT_BIAS * LN2), x);
-    const vec power = nearest_power(x, &n);
-    return power * expm1_reduced(x - n * LN2_PARTS[0] - n * LN2_PARTS[1]) + power;
+    const vec power = nearest_power(x, LOG2_E, &n), r = x - n * LN2_PARTS[0] - n * LN2_PARTS[1];
+    return power * (r * r * POLYNOMIAL(EXPM1_TERMS, r) + r) + power;
 }
 
-/* tanh(x) = m / (m + 2) with m = exp(2x) - 1. One part of ln(2) is enough: the error of n ln(2)
- * grows only where tanh is flat. */
+/* The addition theorem for x = n ln(2) / 2 + r, where tanh(n ln(2) / 2) = (2^n - 1) / (2^n + 1).
+ * One part of ln(2) is enough: the error of n ln(2) grows only where tanh is flat. */
 INLINE vec hyperbolic_tangent(vec x)
 {
     vec n;
-    const real saturated = BY_DTYPE(20, 40);
-    x = at_least(splat(-saturated), at_most(splat(saturated), x + x));
-    const vec power = nearest_power(x, &n);
-    const vec m = power * expm1_reduced(x - n * LN2) + (power - 1);
-    return m / (m + 2);
+    const real saturated = BY_DTYPE(10, 20);
+    x = at_least(splat(-saturated), at_most(splat(saturated), x));
+    const vec power = nearest_power(x, 2 * LOG2_E, &n), below = power - 1, above = power + 1;
+    const vec r = x - n * (LN2 / 2), z = r * r, t = r * z * POLYNOMIAL(TANH_TERMS, z) + r;
+    return (above * t + below) / (below * t + above);
 }
 
 /* log(1 + x) = 2 atanh(x / (2 + x)), for 0 <= x <= 1. */

@@ -175,9 +175,17 @@ cdef class Gram:
             deltas.right = line(frame.slopes, second.outputs) if second.hidden else frame.roots
             deltas.n_left = first.n_out if first.hidden else 1
             deltas.n_right = second.n_out if second.hidden else 1
-        cdef PairSums sums = pair_sums(job.net.k, inputs, deltas)
-        delta_places = np.empty((first.n_out, second.n_out), np.intp)
-        delta_places[:] = sums.second_places
+        cdef PairSums sums
+        delta_places = np.zeros((first.n_out, second.n_out), np.intp)
+        if factored and not first.hidden:
+            # One delta would meet every pair of inputs. Pairing each input with it builds fewer.
+            sums = pair_sums(
+                job.net.k, fbp_pairs(inputs.left, frame.roots, inputs.n_left, 1, 1, 0, False),
+                fbp_pairs(inputs.right, frame.roots, inputs.n_right, 1, 1, 0, False))
+            sums.first_places = sums.first_places + sums.second_places.T
+        else:
+            sums = pair_sums(job.net.k, inputs, deltas)
+            delta_places[:] = sums.second_places
         factors = np.empty((first.n_out, second.n_out))
         job.parts[job.n_parts] = Part(
             sums.whole, first, second, <ptrdiff_t*>cnp.PyArray_DATA(sums.first_places),
