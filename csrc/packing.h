@@ -172,10 +172,12 @@ static int pack(const fbp_columns *given, const int64_t *index, ptrdiff_t first,
         else pack_columns(from, FBP_F32, first, rows, tile);
     } else {
         const char *row[LINE];
-        for (ptrdiff_t r = 0; r < vectors_for(rows) * LANES; r++) {
-            const ptrdiff_t at = smaller(r, rows - 1); /* padding repeats a row */
-            row[r] = from->data + (index ? index[at] : first + at) * from->row_bytes;
-        }
+        if (index)
+            for (ptrdiff_t r = 0; r < rows; r++) row[r] = from->data + index[r] * from->row_bytes;
+        else
+            for (ptrdiff_t r = 0; r < LINE; r++)
+                row[r] = (const char *)((uintptr_t)from->data + (first + r) * from->row_bytes);
+        for (ptrdiff_t r = rows; r % LANES; r++) row[r] = row[0]; /* padding repeats a row */
         if (!floating || (from->column_bytes != float_bytes(from->type) && from->count > 1))
             pack_cells(from, row, rows, tile);
         else if (twice) pack_rows(from, FBP_F64, row, rows, tile);
@@ -185,7 +187,9 @@ static int pack(const fbp_columns *given, const int64_t *index, ptrdiff_t first,
     uvec differences = {0}; /* x - x has no bit set unless x is not finite */
     for (ptrdiff_t c = 0; c < from->count; c++) {
         const real_scaling by = scaling_of(from, c);
-        for (real *p = tile + c * LINE; p < tile + c * LINE + rows; p += LANES) {
+        UNROLL for (int r = 0; r < LINE; r += LANES) {
+            if (r >= rows) break;
+            real *p = tile + c * LINE + r;
             vec x = load(p);
             if (from->type == REAL_TYPE) store(p, x = (x - by.offset) * by.gain - by.rest);
             differences |= (uvec)(x - x);
