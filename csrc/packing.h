@@ -23,20 +23,16 @@ INLINE double read_cell(const char *p, int type)
     }
 }
 
-/* Scaling in the build's dtype: (x - offset) * gain - rest, where the rest keeps the digits of an
- * offset that float32 cannot hold. Values of any other type are scaled in double as they are read. */
-typedef struct {
-    real offset, gain, rest;
-} real_scaling;
-
-INLINE real_scaling scaling_of(const fbp_columns *from, ptrdiff_t c)
+/* All scaling is done in double, so that a large offset costs no digits and every type and layout
+ * of the same numbers gives the same bits. */
+INLINE vec scaled(vec v, double offset, double gain)
 {
-    const real offset = (real)from->offset[c];
-    return (real_scaling){offset, (real)from->gain[c],
-                          BY_DTYPE((real)((from->offset[c] - offset) * from->gain[c]), 0)};
+    dvec halves[HALVES];
+    UNROLL for (int h = 0; h < HALVES; h++) halves[h] = (widen(v, h) - offset) * gain;
+    return narrow(halves);
 }
 
-/* Loads n consecutive floats or doubles and scales them in double. */
+/* Loads n consecutive floats or doubles and scales them. */
 INLINE vec load_scaled(const char *p, int type, ptrdiff_t n, const dvec *offset, const dvec *gain)
 {
     dvec halves[HALVES] = {{0}};
@@ -186,12 +182,13 @@ static int pack(const fbp_columns *given, const int64_t *index, ptrdiff_t first,
 
     uvec differences = {0}; /* x - x has no bit set unless x is not finite */
     for (ptrdiff_t c = 0; c < from->count; c++) {
-        const real_scaling by = scaling_of(from, c);
+        const double offset = from->offset[c], gain = from->gain[c];
+        const int pending = from->type == REAL_TYPE && (offset != 0 || gain != 1);
         UNROLL for (int r = 0; r < LINE; r += LANES) {
             if (r >= rows) break;
             real *p = tile + c * LINE + r;
             vec x = load(p);
-            if (from->type == REAL_TYPE) store(p, x = (x - by.offset) * by.gain - by.rest);
+            if (pending) store(p, x = scaled(x, offset, gain));
             differences |= (uvec)(x - x);
         }
     }

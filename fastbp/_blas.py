@@ -23,12 +23,23 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _hand_over() -> None:
+    """Let any thread make the next change.
+
+    threadpoolctl 3.8 ignores all threads but the one that last set OpenBLAS's limit, until that
+    one leaves a `with` block. The last holder, who restores the limit, may be another thread.
+    """
+    with _libraries().limit(limits=None):
+        pass
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     global _limit
     with _lock:
         if not _holders:
             _limit = _libraries().limit(limits=1)
+            _hand_over()
         _holders.append(threading.get_ident())
     try:
         yield
@@ -37,6 +48,7 @@ def one_blas_thread() -> Iterator[None]:
             _holders.remove(threading.get_ident())
             if not _holders:
                 _limit.restore_original_limits()
+                _hand_over()
 
 
 def _forget_other_threads() -> None:

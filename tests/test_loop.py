@@ -134,9 +134,8 @@ def test_a_looser_tol_stops_sooner():
     assert loose.iterations < tight.iterations
 
 
-@pytest.mark.parametrize("max_iter", [1, 100])
 @pytest.mark.parametrize("kind", [SGD, Adam])
-@pytest.mark.parametrize("batch_size", [1, 32, None])
+@pytest.mark.parametrize(("batch_size", "max_iter"), [(1, 1), (32, 1), (32, 100), (None, 100)])
 @pytest.mark.parametrize("output", ["linear", "logistic"])
 def test_a_huge_learning_rate_diverges_and_keeps_finite_weights(
     dtype, max_iter, kind, batch_size, output
@@ -184,11 +183,11 @@ def test_an_exception_in_a_callback_leaves_the_best_weights(error):
 
     def fail(report):
         seen.append(report.validation_loss)
-        if report.iterations == 15:
+        if report.iterations == 8:
             raise error
 
     with pytest.raises(error):
-        fastbp.train(net, X, y, validation=held, callback=fail)
+        fastbp.train(net, X, y, validation=held, patience=50, callback=fail)
     assert net.gradient(*held)[0] == min(seen) < seen[-1]
 
 

@@ -50,9 +50,11 @@ def test_two_fits_at_once_agree_and_restore_the_blas():
 
         return trained(X, y, callback=watch, max_iter=max_iter)[0].weights
 
-    with threadpool_limits(2, "blas"), ThreadPoolExecutor(2) as pool:
-        before = blas_threads()
+    before = blas_threads()
+    with ThreadPoolExecutor(2) as pool:
         assert np.array_equal(list(pool.map(fit, [2, 10]))[1], wanted)
+        assert blas_threads() == before
+        assert np.array_equal(list(pool.map(fit, [10, 2]))[0], wanted)
         assert blas_threads() == before
 
 

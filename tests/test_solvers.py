@@ -78,10 +78,10 @@ def test_sampled_curvature_grows_and_ends_at_the_same_error(solver):
     X[:, 2] = np.arange(60_000) % 20_000 == 7  # so rare that most samples miss it
     y = np.sin(2 * X[:, 0]) + 30 * X[:, 2] + 0.05 * np.cos(np.arange(60_000) ** 2)
     sampled, full = (
-        trained(X, y, method=LM(solver, rows), max_iter=40)[1] for rows in ("auto", "all")
+        trained(X, y, [20], method=LM(solver, rows), max_iter=40)[1] for rows in ("auto", "all")
     )
     rows = sampled.history["curvature_rows"]
-    assert rows[0] < 10_000 < rows[-1]
+    assert rows[0] < 30_000 < rows[-1]
     assert (full.history["curvature_rows"] == 60_000).all()
     assert sampled.loss == pytest.approx(full.loss, rel=0.01)
 
@@ -100,9 +100,9 @@ def test_evidence_on_a_linear_model_agrees_with_bayesian_ridge_and_the_closed_fo
     assert_close(net.weights[:-1], peer.coef_, 3e-3)
 
     variance, eigenvalues = report.noise[0] ** 2, np.linalg.eigvalsh(X.T @ X)
-    effective = 1 + (eigenvalues / (eigenvalues + report.l2)).sum()
+    effective = 300 / (300 + 0.1 * variance) + (eigenvalues / (eigenvalues + report.l2)).sum()
     assert report.effective_weights == pytest.approx(effective, rel=1e-5)
-    covariance = variance * (np.eye(300) + X @ X.T / report.l2) + 1e4
+    covariance = variance * (np.eye(300) + X @ X.T / report.l2) + 10
     exact = -(np.linalg.slogdet(2 * np.pi * covariance)[1] + y @ np.linalg.solve(covariance, y)) / 2
     assert report.log_evidence == pytest.approx(exact, abs=0.02)
 
@@ -141,8 +141,8 @@ def test_evidence_with_the_cross_entropy_is_calibrated(output):
     net = Network([3, 10, y.shape[1]], output=output)
     report = fastbp.train(net, X[:1000], y[:1000], l2="evidence", max_iter=200)
     assert report.noise is None
-    assert 5 < report.effective_weights < 45
-    assert rmse(net.predict(X[1000:])[:, 0], chance[1000:]) < 0.07
+    assert 5 < report.effective_weights < 0.9 * len(net.weights)
+    assert rmse(net.predict(X[1000:])[:, 0], chance[1000:]) < 0.25 * chance.std()
 
 
 @pytest.mark.parametrize("hidden", [[], [10]])

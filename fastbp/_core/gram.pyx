@@ -15,19 +15,19 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 
 from .engine cimport Engine
-from .kernels cimport fbp_gram_part, fbp_pairs
+from .kernels cimport fbp_gram_part, fbp_kernels, fbp_pairs
 from .pairs cimport PairSums, add_share, batch_rows, pair_sums, scratch_bytes
 from .passes cimport (Block, Frame, Net, backward_channel, channel_bytes, forward, frame_bytes,
                       line, open_frame)
 from .rows cimport Rows, Source, load_tile, score_tile
-from .runtime cimport Memory, ceiling, kernels_for, parallel_for, team_size, vector_data
+from .runtime cimport Memory, ceiling, count_waves, kernels_for, run_tasks, team_size, vector_data
 
 cnp.import_array()
 
-cdef double WORK_PER_WAVE = 4e9
+# Moving one entry into the matrix costs about this many multiply-adds; far more, the first time.
+cdef double ENTRY_WORK = 150, FIRST_TOUCH = 30
 
 
 # The part of the matrix for two blocks of weights.
@@ -46,20 +46,18 @@ cdef struct Job:
     ptrdiff_t n_parts, channels, frame_bytes
     bint separable
     const Block* last_hidden
-    char* frames
-    char* scratch
-    ptrdiff_t first_row, rows, shares, first_share
+    char* planned               # the frame whose lines the parts name
+    char* memory                # for each thread, the frames of a batch and then scratch
+    ptrdiff_t thread_bytes, first_row, stop_row, shares
     double* matrix
 
 
-cdef void fill_tile(void* context, ptrdiff_t tile, int thread) noexcept nogil:
-    cdef const Job* job = <Job*>context
+cdef void fill_tile(const Job* job, char* memory, ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
     cdef const Net* net = &job.net
-    cdef Frame frame = open_frame(net, job.frames + tile * job.frame_bytes)
-    cdef ptrdiff_t channel, first = tile * net.k.rows_per_tile
-    cdef ptrdiff_t rows = min(net.k.rows_per_tile, job.rows - first)
+    cdef Frame frame = open_frame(net, memory)
+    cdef ptrdiff_t channel
     cdef char* slopes
-    load_tile(net, &job.source, NULL, job.first_row + first, rows, &frame)
+    load_tile(net, &job.source, NULL, first, rows, &frame)
     forward(net, &frame, rows, True)
     score_tile(net, &job.source, &frame, rows, True)
     for channel in range(job.channels):
@@ -70,12 +68,34 @@ cdef void fill_tile(void* context, ptrdiff_t tile, int thread) noexcept nogil:
         net.k.multiply(slopes, frame.roots, 0, job.last_hidden.n_out, rows, slopes)
 
 
-cdef void add_batch(void* context, ptrdiff_t item, int thread) noexcept nogil:
+cdef void add_rows(void* context, ptrdiff_t share, int thread) noexcept nogil:
+    """Adds the job's stretch of rows to one share of the sums.
+
+    Each share repeats the passes, which cost little beside the sums, so threads never wait for
+    each other or read each other's caches.
+    """
     cdef const Job* job = <Job*>context
-    cdef ptrdiff_t p
-    for p in range(job.n_parts):
-        add_share(job.net.k, &job.parts[p].sums, job.first_share + item, job.shares, job.rows,
-                  job.frame_bytes, job.scratch + thread * scratch_bytes(job.net.k))
+    cdef const fbp_kernels* k = job.net.k
+    cdef char* frames = job.memory + thread * job.thread_bytes
+    cdef ptrdiff_t first = job.first_row, rows, tile, done, p
+    cdef fbp_gram_part sums
+    while first < job.stop_row:
+        rows = min(batch_rows(k), job.stop_row - first)
+        for tile in range(ceiling(rows, k.rows_per_tile)):
+            done = tile * k.rows_per_tile
+            fill_tile(job, frames + tile * job.frame_bytes, first + done,
+                      min(k.rows_per_tile, rows - done))
+        for p in range(job.n_parts):
+            sums = job.parts[p].sums
+            rebase(&sums.held, job.planned, frames)
+            rebase(&sums.streamed, job.planned, frames)
+            add_share(k, &sums, share, job.shares, rows, job.frame_bytes,
+                      frames + job.thread_bytes - scratch_bytes(k))
+        first += rows
+
+
+cdef inline void rebase(fbp_pairs* pairs, const char* old, const char* new) noexcept nogil:
+    pairs.left, pairs.right = new + (pairs.left - old), new + (pairs.right - old)
 
 
 cdef void assemble_row(const Job* job, const Part* part, ptrdiff_t i) noexcept nogil:
@@ -128,7 +148,7 @@ cdef class Gram:
     """Working memory for the matrix of one network, in one dtype. For one thread at a time."""
     cdef Job job
     cdef Engine engine
-    cdef Memory frames, parts
+    cdef Memory planned, parts
     cdef list plans
     cdef double row_work
 
@@ -143,8 +163,10 @@ cdef class Gram:
         job.last_hidden = &net.blocks[n_layers - 2] if n_layers > 1 else NULL
         job.channels = count_channels(net, separable)
         job.frame_bytes = frame_bytes(net, max(1, job.channels))
-        self.frames = Memory(job.frame_bytes * batch_rows(net.k) // net.k.rows_per_tile)
-        job.frames = self.frames.data
+        job.thread_bytes = (job.frame_bytes * batch_rows(net.k) // net.k.rows_per_tile
+                            + scratch_bytes(net.k))
+        self.planned = Memory(job.frame_bytes)
+        job.planned = self.planned.data
         self.parts = Memory(net.n_blocks * net.n_blocks * sizeof(Part))
         job.parts = <Part*>self.parts.data
         self.plans = []
@@ -162,7 +184,7 @@ cdef class Gram:
 
     cdef plan(self, const Block* first, const Block* second, bint factored):
         cdef Job* job = &self.job
-        cdef Frame frame = open_frame(&job.net, job.frames)
+        cdef Frame frame = open_frame(&job.net, job.planned)
         cdef fbp_pairs inputs = fbp_pairs(
             line(frame.values, first.inputs), line(frame.values, second.inputs),
             first.n_in + first.biased, second.n_in + second.biased, 1, 0, first == second)
@@ -229,26 +251,22 @@ cdef class Gram:
         job.matrix = <double*>vector_data(out, net.n_weights * net.n_weights, cnp.NPY_FLOAT64)
         self.reset(weights, criterion[2])
 
-        cdef ptrdiff_t per_batch = batch_rows(net.k), batch, wave
-        cdef double batch_work = self.row_work * min(per_batch, job.source.n_rows), done = 0
-        cdef int team = team_size(threads, batch_work)
-        cdef ptrdiff_t waves = 1 + <ptrdiff_t>(batch_work / (WORK_PER_WAVE * team))
-        cdef Memory scratch = Memory(team * scratch_bytes(net.k))
-        job.scratch, job.shares = scratch.data, waves * team
-        with nogil:
-            for batch in range(ceiling(job.source.n_rows, per_batch)):
-                job.first_row = batch * per_batch
-                job.rows = min(per_batch, job.source.n_rows - job.first_row)
-                parallel_for(fill_tile, job, ceiling(job.rows, net.k.rows_per_tile), team)
-                for wave in range(waves):
-                    job.first_share = wave * team
-                    parallel_for(add_batch, job, team, team)
-                    done += batch_work / job.shares
-                    if done > WORK_PER_WAVE / 2:
-                        done = 0
-                        with gil:
-                            PyErr_CheckSignals()
-            job.shares = team
-            parallel_for(assemble, job, team, team)
-            if symmetric:
+        cdef ptrdiff_t n_rows = job.source.n_rows, per_batch = batch_rows(net.k)
+        cdef double batch_work = self.row_work * min(per_batch, n_rows)
+        cdef double entry_work = ENTRY_WORK * net.n_weights * net.n_weights / 2
+        cdef int team = team_size(threads, self.row_work * n_rows)
+        cdef Memory memory = Memory(team * job.thread_bytes)
+        cdef ptrdiff_t stretches = count_waves(self.row_work * n_rows, team)
+        job.memory, job.stop_row = memory.data, 0
+        job.shares = team * count_waves(batch_work, team)
+        while job.stop_row < n_rows:
+            job.first_row = job.stop_row
+            job.stop_row = min(
+                job.first_row + per_batch * ceiling(n_rows, per_batch * stretches), n_rows)
+            run_tasks(add_rows, NULL, job, job.shares, batch_work, team)
+        team = team_size(threads, entry_work)
+        job.shares = team * count_waves(FIRST_TOUCH * entry_work, team)
+        run_tasks(assemble, NULL, job, job.shares, FIRST_TOUCH * entry_work, team)
+        if symmetric:
+            with nogil:
                 mirror(job.matrix, net.n_weights)

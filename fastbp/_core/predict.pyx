@@ -107,13 +107,17 @@ def predict(Engine engine not None, X, out, threads):
         return None
     shape[0] = cnp.PyArray_DIM(X, 0) if ndim == 2 else 1
     shape[1] = net.n_outputs
-    if out is None:
+    cdef bint given = out is not None
+    if not given:
         out = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], real_type(net.k), 0)
     if not (describe(out, &job.out) and job.out.type in (FBP_F32, FBP_F64)
             and cnp.PyArray_ISWRITEABLE(out) and cnp.PyArray_NDIM(out) == ndim
             and cnp.PyArray_CompareLists(cnp.PyArray_DIMS(out), &shape[2 - ndim], ndim)):
         wanted = tuple(shape)[2 - ndim:]
         raise ValueError(f"out must be a writable float32 or float64 array of shape {wanted}.")
+    if given and shape[0] > 1 and np.may_share_memory(X, out):
+        X = X.copy()
+        describe(X, &job.source.x)
     job.source.x.offset, job.source.x.gain = net.x_offset, net.x_gain
     job.out.offset, job.out.gain = net.y_offset, net.y_scale
 

@@ -27,7 +27,7 @@ cdef extern from "parallel.h" nogil:
 # With less work than this each, waking another thread costs more than it saves.
 cdef double WORK_PER_THREAD = 6e6
 # Work between looks at Ctrl-C. Each look takes the GIL.
-cdef double WORK_PER_WAVE = 4e9
+cdef double WORK_PER_WAVE = 5e9
 
 cdef const fbp_kernels* single
 cdef const fbp_kernels* twice
@@ -87,8 +87,9 @@ cdef int team_size(object threads, double work) except -1:
     return <int>max(1.0, min(allowed, work / WORK_PER_THREAD))
 
 
-cdef void parallel_for(Task task, void* context, ptrdiff_t n_items, int team) noexcept nogil:
-    fbp_parallel_for(task, NULL, context, 0, n_items, team)
+cdef ptrdiff_t count_waves(double work, int team) noexcept nogil:
+    """Into how many pieces each thread's work must be cut for Ctrl-C to be heard in time."""
+    return 1 + <ptrdiff_t>(work / (WORK_PER_WAVE * team))
 
 
 cdef int run_tasks(Task task, Task merge, void* context, ptrdiff_t n_items, double work,

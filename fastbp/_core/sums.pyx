@@ -1,7 +1,8 @@
 """Sums over rows: the loss, its gradient, Gauss-Newton products and a front end's gradient.
 
-Rows are cut into chunks whose size depends on the network alone. Each chunk is summed in the
-network's dtype and then added in float64, in order, so the thread count never changes a bit.
+A chunk of rows is summed in the network's dtype, a group of chunks in float64, and the groups in
+their order. Their sizes depend on the network and the rows alone, so the thread count never
+changes a bit.
 """
 import numpy as np
 
@@ -13,13 +14,17 @@ from .kernels cimport FBP_ADD, FBP_LINE, FBP_SET, fbp_columns
 from .passes cimport (apply_factor, backward, forward, frame_bytes, line, open_frame, tangent,
                       work_for)
 from .rows cimport Rows, Source, load_tile, matrix, score_tile
-from .runtime cimport Memory, ceiling, real_type, run_tasks, team_size, vector_data
+from .runtime cimport Memory, ceiling, kernels_for, real_type, run_tasks, team_size, vector_data
 
 cnp.import_array()
 
 # Longer chunks are merged less often; shorter ones share out better and round less in float32.
 cdef double CHUNK_WORK = 1e6
 cdef ptrdiff_t FEWEST_TILES = 4, MOST_TILES = 32
+# Threads take turns to merge their groups. Long groups make few turns, each of which is a long
+# wait on a busy machine; many groups share out among many threads.
+cdef double GROUP_WORK = 3e8
+cdef ptrdiff_t FEWEST_GROUPS = 16
 
 
 cdef struct Job:
@@ -29,10 +34,10 @@ cdef struct Job:
     fbp_columns output_gradient, input_gradient
     void (*tile)(const Job*, Frame*, ptrdiff_t first, ptrdiff_t rows, char* gradient,
                  int mode) noexcept nogil
-    double* losses
-    double* gradient
-    ptrdiff_t rows_per_chunk, frame_bytes, thread_bytes
-    char* memory
+    double* sums                # the loss of each output, then any gradient
+    ptrdiff_t n_sums, rows_per_chunk, rows_per_group
+    char* memory                # for each thread: its group's sums, a frame, its chunk's gradient
+    ptrdiff_t frame_place, gradient_place, thread_bytes
 
 
 cdef void clear_losses(const Net* net, const Frame* frame) noexcept nogil:
@@ -48,27 +53,30 @@ cdef void add_losses(const Net* net, const Frame* frame, double* losses) noexcep
                 <double*>frame.sums)[i]
 
 
-cdef void sum_chunk(void* context, ptrdiff_t chunk, int thread) noexcept nogil:
+cdef void sum_group(void* context, ptrdiff_t group, int thread) noexcept nogil:
     cdef const Job* job = <Job*>context
+    cdef const Net* net = &job.net
     cdef char* memory = job.memory + thread * job.thread_bytes
-    cdef Frame frame = open_frame(&job.net, memory)
-    cdef ptrdiff_t first = chunk * job.rows_per_chunk, per_tile = job.net.k.rows_per_tile
-    cdef ptrdiff_t stop = min(first + job.rows_per_chunk, job.source.n_rows)
-    cdef int mode = FBP_SET
-    clear_losses(&job.net, &frame)
+    cdef char* gradient = memory + job.gradient_place
+    cdef double* sums = <double*>memory
+    cdef Frame frame = open_frame(net, memory + job.frame_place)
+    cdef ptrdiff_t first = group * job.rows_per_group, chunk_stop
+    cdef ptrdiff_t stop = min(first + job.rows_per_group, job.source.n_rows)
+    cdef int mode
+    memset(sums, 0, job.n_sums * sizeof(double))
     while first < stop:
-        job.tile(job, &frame, first, min(per_tile, stop - first), memory + job.frame_bytes, mode)
-        first += per_tile
-        mode = FBP_ADD
+        chunk_stop, mode = min(first + job.rows_per_chunk, stop), FBP_SET
+        clear_losses(net, &frame)
+        while first < chunk_stop:
+            job.tile(job, &frame, first, min(net.k.rows_per_tile, stop - first), gradient, mode)
+            first, mode = first + net.k.rows_per_tile, FBP_ADD
+        add_losses(net, &frame, sums)
+        net.k.accumulate(gradient, job.n_sums - net.n_outputs, sums + net.n_outputs)
 
 
-cdef void merge_chunk(void* context, ptrdiff_t chunk, int thread) noexcept nogil:
+cdef void merge_group(void* context, ptrdiff_t group, int thread) noexcept nogil:
     cdef const Job* job = <Job*>context
-    cdef char* memory = job.memory + thread * job.thread_bytes
-    cdef Frame frame = open_frame(&job.net, memory)
-    add_losses(&job.net, &frame, job.losses)
-    if job.gradient != NULL:
-        job.net.k.accumulate(memory + job.frame_bytes, job.net.n_weights, job.gradient)
+    kernels_for(8).accumulate(job.memory + thread * job.thread_bytes, job.n_sums, job.sums)
 
 
 cdef tuple run(Job* job, double passes, bint with_gradient, object threads):
@@ -77,25 +85,26 @@ cdef tuple run(Job* job, double passes, bint with_gradient, object threads):
     cdef double work = work_for(net, job.source.n_rows) * passes
     cdef int team = team_size(threads, work)
     cdef ptrdiff_t tiles = <ptrdiff_t>(CHUNK_WORK / work_for(net, net.k.rows_per_tile))
+    cdef ptrdiff_t groups = max(
+        FEWEST_GROUPS, <ptrdiff_t>(work_for(net, job.source.n_rows) / GROUP_WORK))
     job.rows_per_chunk = net.k.rows_per_tile * max(FEWEST_TILES, min(tiles, MOST_TILES))
-    job.frame_bytes = job.thread_bytes = frame_bytes(net, 1)
-    losses = np.zeros(net.n_outputs)
-    job.losses = <double*>cnp.PyArray_DATA(losses)
-    gradient, job.gradient = None, NULL
-    if with_gradient:
-        gradient = np.zeros(net.n_weights)
-        job.gradient = <double*>cnp.PyArray_DATA(gradient)
-        job.thread_bytes += ceiling(net.n_weights * net.k.itemsize, FBP_LINE) * FBP_LINE
+    job.rows_per_group = job.rows_per_chunk * max(
+        1, job.source.n_rows // (job.rows_per_chunk * groups))
+    job.n_sums = net.n_outputs + with_gradient * net.n_weights
+    job.frame_place = ceiling(job.n_sums * sizeof(double), FBP_LINE) * FBP_LINE
+    job.gradient_place = job.frame_place + frame_bytes(net, 1)
+    job.thread_bytes = job.gradient_place + job.frame_place
+    sums = np.zeros(job.n_sums)
     cdef Memory memory = Memory(team * job.thread_bytes)
-    job.memory = memory.data
-    run_tasks(sum_chunk, merge_chunk, job, ceiling(job.source.n_rows, job.rows_per_chunk), work,
+    job.sums, job.memory = <double*>cnp.PyArray_DATA(sums), memory.data
+    run_tasks(sum_group, merge_group, job, ceiling(job.source.n_rows, job.rows_per_group), work,
               team)
-    return losses, gradient
+    return sums[:net.n_outputs], sums[net.n_outputs:] if with_gradient else None
 
 
 cdef void loss_tile(const Job* job, Frame* frame, ptrdiff_t first, ptrdiff_t rows, char* gradient,
                     int mode) noexcept nogil:
-    cdef bint with_gradient = job.gradient != NULL
+    cdef bint with_gradient = job.n_sums > job.net.n_outputs
     frame.deltas = frame.slopes
     load_tile(&job.net, &job.source, NULL, first, rows, frame)
     forward(&job.net, frame, rows, with_gradient)

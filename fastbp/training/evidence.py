@@ -12,13 +12,13 @@ from .._types import Array
 from .objective import Objective, Point, Prior
 from .solvers.base import Solver
 
-#: Weak, so that the first steps learn the data before anything is pruned.
-FIRST_L2 = 0.1
+#: Strong enough to smooth away sharp starting units, weak enough to let the data be learnt.
+FIRST_L2 = 0.3
 #: The most that one re-estimate changes the penalty or an output's weight. The estimates hold at a
 #: minimum; far from one they would shrink every weight to zero.
 MOST_CHANGE = 3.0
 #: Biases have a wide fixed prior, of this precision, which keeps the posterior proper.
-BIAS_PRECISION = 1e-4
+BIAS_PRECISION = 0.1
 #: Priors stay above this share of the largest curvature, or float64 could not factorise.
 SMALLEST_RIDGE = 1e-13
 #: The noise variance stays above this, in scaled units, so noise-free data stays finite.
@@ -62,6 +62,8 @@ def estimate(objective: Objective, point: Point, solver: Solver) -> Estimate | N
         return None
 
     log_evidence = -n * point.value / variance - posterior.log_occam
+    biases = point.weights[objective.free_biases].astype(np.float64)
+    log_evidence -= 0.5 * BIAS_PRECISION * float(biases @ biases)
     shrunk = point.weights[objective.penalised].astype(np.float64)
     weight_variance = float(shrunk @ shrunk) / max(posterior.effective_penalised, 1e-12)
     noise, output_weights, common = None, None, 1.0

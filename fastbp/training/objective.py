@@ -42,6 +42,7 @@ class Objective:
         #: A mask of the weights that may move; None for all.
         self.trainable = None if frozen is None or not frozen.any() else ~frozen
         self.penalised = problem.penalised if frozen is None else problem.penalised & ~frozen
+        self.free_biases = ~problem.penalised if frozen is None else ~problem.penalised & ~frozen
         self.set_prior(prior)
 
     def set_prior(self, prior: Prior) -> None:

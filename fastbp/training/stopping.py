@@ -34,7 +34,7 @@ def _convergence(run: Run) -> Stop | None:
     tol, window = run.options.tol, run.options.method.window
     if tol == 0:
         return None
-    if run.point.slope is not None:
+    if run.point.slope is not None and not run.stepper.changes_objective:
         flat = tol * tol * min(1.0, _steepest(run.start))
         if (steepest := _steepest(run.point)) <= flat:
             return Stop("converged", f"the gradient {steepest:.1e} is within {flat:.1e}")

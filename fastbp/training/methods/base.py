@@ -12,6 +12,8 @@ class Stepper(ABC):
 
     #: Whether `step` reads the gradient of the point that it is given.
     needs_gradient = True
+    #: Whether the objective itself moves, so that a flat gradient does not mean the end.
+    changes_objective = False
 
     def prepare(self, objective: Objective) -> None:  # noqa: B027
         """Set up working memory, before the first step of each call of `train`."""

@@ -8,15 +8,16 @@ from .. import evidence
 from ..objective import Objective, Point
 from .lm import LM, LMStepper
 
-#: Steps between re-estimates. One costs two factorisations, and wants weights near a minimum.
-PERIOD = 3
+#: Steps before the first re-estimate, and between the others. One costs two factorisations, and
+#: wants weights near a minimum.
+WARM_UP, PERIOD = 8, 3
 #: A float32 matrix serves a re-estimate while the penalty is above this share of its largest
 #: diagonal entry. The trace sums the rounding over every weight, so this is stricter than a step.
 FLOAT32_LIMIT = 1e-4
 
 
 class EvidenceStepper(LMStepper):
-    needs_inverse = True
+    needs_inverse = changes_objective = True
 
     def __init__(self, settings: LM, seed: int) -> None:
         super().__init__(settings, seed)
@@ -24,7 +25,7 @@ class EvidenceStepper(LMStepper):
         self.effective_weights = math.nan
 
     def _due(self) -> bool:
-        return self.steps % PERIOD == PERIOD - 1
+        return self.steps >= WARM_UP and (self.steps - WARM_UP) % PERIOD == 0
 
     def _float32_serves(self, objective: Objective) -> bool:
         if self._due():

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._arguments import choice
 from ..objective import Objective, Point, gain_ratio
+from ..problem import Problem
 from ..solvers.base import Solver
 from ..solvers.choice import SOLVERS, choose_solver
 from .base import Method, Stepper
@@ -20,7 +21,9 @@ FLOAT32_LIMIT = 2e-6
 ROWS_PER_WEIGHT = 20
 FEWEST_ROWS = 8192
 #: The sample doubles when a step gains less than this times weights / rows of the objective.
-SLOW_PROGRESS = 0.02
+SLOW_PROGRESS = 0.01
+#: Otherwise it grows by this, since a sample that misses rare rows can crawl on for ever.
+STEADY_GROWTH = 1.03
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,13 @@ class LM(Method):
         return LMStepper(self, seed)
 
 
+def _first_sample(problem: Problem) -> int:
+    """Rows for the curvature. Fewer than cost as much as the gradient would save nothing."""
+    costs = problem.costs()
+    as_gradient = problem.n_rows * (costs.product_work or 0) / costs.gram_work
+    return int(max(ROWS_PER_WEIGHT * len(problem.penalised), FEWEST_ROWS, as_gradient))
+
+
 class LMStepper(Stepper):
     solver: Solver
     needs_inverse = False
@@ -70,7 +80,7 @@ class LMStepper(Stepper):
 
     def prepare(self, objective: Objective) -> None:
         problem = objective.problem
-        rows = self.curvature_rows or max(ROWS_PER_WEIGHT * len(problem.penalised), FEWEST_ROWS)
+        rows = self.curvature_rows or _first_sample(problem)
         if self.settings.curvature_rows == "all" or 1.5 * rows > problem.n_rows:
             rows = problem.n_rows
         self.solver_name = choose_solver(self.solver_name, problem, rows, exact=self.needs_inverse)
@@ -89,8 +99,8 @@ class LMStepper(Stepper):
         if trial is None:
             return None
         slow = SLOW_PROGRESS * len(point.weights) / self.curvature_rows
-        if point.value - trial.value < slow * point.value:
-            self.curvature_rows = min(2 * self.curvature_rows, problem.n_rows)
+        growth = 2 if point.value - trial.value < slow * point.value else STEADY_GROWTH
+        self.curvature_rows = min(int(growth * self.curvature_rows), problem.n_rows)
         self.steps += 1
         return trial
 

@@ -58,8 +58,9 @@ class _Stepper(Stepper):
         step = -signs * sizes
         if point.value > self.value:  # take back the steps that overshot
             step += turned * self.signs * self.sizes
-        trial = objective.moved(point, step)
-        if trial is None and not turned.any():
+        resolution = np.finfo(point.weights.dtype).eps * np.abs(point.weights).max()
+        if sizes.max(initial=0, where=point.gradient != 0) <= max(resolution, SMALLEST_STEP):
             return None
+        trial = objective.moved(point, step)
         self.sizes, self.signs, self.value = sizes, signs, point.value
         return trial or point

@@ -34,7 +34,7 @@ class Dual(Solver):
             (kernel, split_blocks(mask, self.shapes))
             for kernel, mask in (
                 (self.weight_kernel, objective.penalised),
-                (self.bias_kernel, self.trainable & ~objective.penalised),
+                (self.bias_kernel, objective.free_biases),
             )
         ]
 

@@ -28,7 +28,7 @@ class MatrixFree(Solver):
             return None
         widths = np.minimum(costs.shapes, WIDEST).astype(float)
         # An inexact step gains less than an exact one, so it is charged several times its work.
-        work = 200 * n_rows * costs.product_work + 100 * (widths**3).sum()
+        work = 60 * n_rows * costs.product_work + 100 * (widths**3).sum()
         memory = 160 * len(problem.penalised) + 24 * PRECONDITIONER_CELLS + 32 * (widths**2).sum()
         return Price(work, memory)
 
