@@ -52,10 +52,9 @@ def test_two_fits_at_once_agree_and_restore_the_blas():
 
     before = blas_threads()
     with ThreadPoolExecutor(2) as pool:
-        assert np.array_equal(list(pool.map(fit, [2, 10]))[1], wanted)
-        assert blas_threads() == before
-        assert np.array_equal(list(pool.map(fit, [10, 2]))[0], wanted)
-        assert blas_threads() == before
+        for lengths in ([2, 10], [10, 2]):
+            assert np.array_equal(list(pool.map(fit, lengths))[lengths.index(10)], wanted)
+            assert blas_threads() == before
 
 
 def test_the_default_follows_threadpoolctl():
@@ -146,7 +145,7 @@ def test_predicting_imports_nothing_heavy(tmp_path):
     code = """
         import sys, fastbp
         fastbp.Network([2, 3, 1]).predict([1, 2])
-        print(*[m for m in ("scipy", "tqdm", "threadpoolctl", "fastbp.training") if m in sys.modules])
+        print(*{"scipy", "tqdm", "threadpoolctl", "fastbp.training"} & set(sys.modules))
     """
     assert run_python(code, cwd=tmp_path).stdout.split() == []
 

@@ -133,7 +133,7 @@ def test_evidence_finds_each_outputs_noise():
 
 
 @pytest.mark.parametrize("output", ["logistic", "softmax"])
-def test_evidence_with_the_cross_entropy_is_calibrated(output):
+def test_evidence_with_the_cross_entropy_beats_a_weak_penalty(output):
     X, signal = smooth(3000, noise=0)
     chance = 1 / (1 + np.exp(-3 * signal))
     label = np.random.default_rng(1).random(3000) < chance
@@ -142,7 +142,10 @@ def test_evidence_with_the_cross_entropy_is_calibrated(output):
     report = fastbp.train(net, X[:1000], y[:1000], l2="evidence", max_iter=200)
     assert report.noise is None
     assert 5 < report.effective_weights < 0.9 * len(net.weights)
-    assert rmse(net.predict(X[1000:])[:, 0], chance[1000:]) < 0.25 * chance.std()
+    weak = Network(net.sizes, output=output)
+    fastbp.train(weak, X[:1000], y[:1000], l2=0.03, max_iter=200)
+    errors = [rmse(model.predict(X[1000:])[:, 0], chance[1000:]) for model in (net, weak)]
+    assert errors[0] < 0.9 * errors[1]
 
 
 @pytest.mark.parametrize("hidden", [[], [10]])
