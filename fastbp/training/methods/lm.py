@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..._arguments import choice
+from ..._types import Array
 from ..objective import Objective, Point, gain_ratio
 from ..problem import Problem
 from ..solvers.base import Solver
@@ -17,6 +18,8 @@ from .damping import FIRST, SMALLEST, Damping
 #: A float32 matrix serves while the damping is above this share of its largest diagonal entry.
 #: Its rounding starts to spoil steps at about a quarter of this.
 FLOAT32_LIMIT = 2e-6
+#: A step that gains less than this is bent, by at most this share of its length.
+GOOD_GAIN, MOST_BEND = 0.75, 0.4
 #: The first sample for the curvature: rows for each weight, and the fewest worth the trouble.
 ROWS_PER_WEIGHT = 20
 FEWEST_ROWS = 8192
@@ -130,11 +133,24 @@ class LMStepper(Stepper):
                 if trial is None:
                     break
                 predicted = 0.5 * float(step @ (damping.value * step - point.gradient))
+                if gain_ratio(point, trial, predicted) < GOOD_GAIN:
+                    trial = self._bend(objective, trial, step, damping.value)
                 if (ratio := gain_ratio(point, trial, predicted)) > 0:
                     self.damping = damping.accepted(ratio)
                     return trial
             damping = damping.rejected()
         return None
+
+    def _bend(self, objective: Objective, trial: Point, step: Array, damping: float) -> Point:
+        """Geodesic acceleration: follow a curved valley with a second solve on the same factor.
+
+        The damped model's gradient is zero at the trial, so what is there instead is second order.
+        """
+        correction = self.solver.solve_again(trial.gradient + damping * step)
+        if correction is None or not correction @ correction < MOST_BEND**2 * (step @ step):
+            return trial
+        bent = objective.moved(trial, correction)
+        return bent if bent is not None and bent.value < trial.value else trial
 
     def record(self) -> dict[str, float]:
         damping = self.damping.value if self.damping else math.nan

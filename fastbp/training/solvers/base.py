@@ -51,6 +51,10 @@ class Solver(ABC):
     def solve(self, gradient: Array, damping: float) -> Array | None:
         """The step, or None if the damped matrix is not positive in floating point."""
 
+    def solve_again(self, gradient: Array) -> Array | None:
+        """The step for another gradient at the last damping, if that costs little."""
+        return None
+
     def posterior(self, ridge: float, bias_ridge: float) -> Posterior | None:
         """For D with `ridge` on the penalised weights and `bias_ridge` on the others."""
         raise NotImplementedError

@@ -36,8 +36,10 @@ class Dense(Solver):
         return self.cholesky.factor(self.matrix, shift, self.objective.problem.threads)
 
     def solve(self, gradient: Array, damping: float) -> Array | None:
-        if not self.factorise(self.objective.ridge + damping):
-            return None
+        positive = self.factorise(self.objective.ridge + damping)
+        return self.solve_again(gradient) if positive else None
+
+    def solve_again(self, gradient: Array) -> Array:
         return self.cholesky.solve(-gradient)
 
     def posterior(self, ridge: float, bias_ridge: float) -> Posterior | None:

@@ -80,10 +80,13 @@ class Dual(Solver):
         return self.cholesky.factor(self.mixed, shift, self.objective.problem.threads)
 
     def solve(self, gradient: Array, damping: float) -> Array | None:
-        ridge = self.objective.decay + damping
-        if not self._factorise(ridge, damping):
-            return None
-        diagonal = self.objective.ridge + damping
+        self.damping = damping
+        positive = self._factorise(self.objective.decay + damping, damping)
+        return self.solve_again(gradient) if positive else None
+
+    def solve_again(self, gradient: Array) -> Array:
+        damping = self.damping
+        ridge, diagonal = self.objective.decay + damping, self.objective.ridge + damping
 
         def inverse(vector: Array) -> Array:
             dual = ridge * self.cholesky.solve(self._forward(vector / diagonal))
