@@ -1,6 +1,7 @@
 """The ``compare`` fixture, the ``--peers`` option and the closing table."""
 
 from collections.abc import Iterator
+from statistics import geometric_mean
 from typing import Any
 
 import pytest
@@ -15,7 +16,10 @@ COMPARISONS = pytest.StashKey[list[Compare]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    """Add ``--peers``."""
+    """Add ``--peers`` ``--large`` and the sweep's options."""
+    parser.addoption("--large", action="store_true", help="run the cases that take minutes")
+    parser.addoption("--sweep", type=int, default=0, metavar="N", help="time N random cases")
+    parser.addoption("--sweep-seed", type=int, default=0, help="the seed of those cases")
     parser.addoption(
         "--peers",
         default="",
@@ -41,6 +45,13 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
         return
     terminalreporter.section("median times, and how many times as fast fastbp is")
     terminalreporter.line(markdown(rows))
+    ratios = [row.ratio for row in rows if row.case.startswith("sweep") and row.ratio]
+    if ratios:
+        slower = sum(ratio < 1 for ratio in ratios)
+        terminalreporter.line(
+            f"Sweep: geometric mean {geometric_mean(ratios):.2f}x over {len(ratios)} cases; "
+            f"{slower} slower than the fastest peer; the worst is {min(ratios):.2f}x."
+        )
     skipped = {item for comparison in comparisons for item in comparison.skipped.items()}
     for name, reason in sorted(skipped):
         terminalreporter.line(f"Skipped {name}: {reason}", yellow=True)

@@ -1,10 +1,12 @@
-"""Equal conditions for every contender: one thread, on one core."""
+"""Equal conditions for every contender: the same threads, on the same cores."""
 
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+#: Libraries size their pools once, so the sweep takes its thread count from the environment.
+THREADS = int(os.environ.get("FASTBP_BENCH_THREADS", "1"))
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # These override OpenBLAS's own choice of kernel and blocking, which slows the peers.
 OPENBLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -19,7 +21,7 @@ def prepare_environment() -> None:
         )
     for name in OPENBLAS_OVERRIDES:
         os.environ.pop(name, None)
-    os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(THREADS)))
     # ONNX Runtime would otherwise start a thread that uploads usage data.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 

@@ -29,6 +29,11 @@ def gradient(task: Task, threads: int = 1) -> Job:
     return Job(partial(network(task).gradient, task.X, task.y, threads=threads))
 
 
+def jacobian(task: Task, threads: int = 1) -> Job:
+    """Differentiate every row's outputs by its inputs."""
+    return Job(partial(network(task).jacobian, task.X, threads=threads))
+
+
 def normal_equations(task: Task, threads: int = 1) -> Job:
     """Compute the loss, its gradient and the Gauss-Newton matrix."""
     return Job(partial(network(task).normal_equations, task.X, task.y, threads=threads))

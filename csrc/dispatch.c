@@ -47,6 +47,8 @@ void fbp_restore_denormals(unsigned state) { (void)state; }
 
 const fbp_kernels *fbp_supported(int rank, int itemsize)
 {
-    const int build = best_build() + rank;
+    static int best = -1; /* a virtual machine traps CPUID, so it is asked once, on import */
+    if (best < 0) best = best_build();
+    const int build = best + rank;
     return build < (int)(sizeof BUILDS / sizeof BUILDS[0]) ? BUILDS[build][itemsize == 8] : NULL;
 }

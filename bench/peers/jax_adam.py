@@ -1,4 +1,4 @@
-"""Adam by JAX and Optax, with a whole epoch jitted as one ``lax.scan``."""
+"""Adam and SGD by JAX and Optax, with a whole epoch jitted as one ``lax.scan``."""
 
 from typing import Any
 
@@ -38,9 +38,18 @@ def _variant(task: Task, epochs: int, batch_size: int, optimiser: Any, unroll: i
     return Job(run)
 
 
-def adam(task: Task, epochs: int, batch_size: int, learning_rate: float) -> Job:
+def _tuned(task: Task, epochs: int, batch_size: int, optimiser: Any) -> Job:
     """Train from the starting weights, in the fastest of a few layouts and unrollings."""
-    optimiser = optax.adam(learning_rate)
     flat = optax.flatten(optimiser)
     choices = (optimiser, 1), (flat, 1), (flat, 4)
     return fastest(_variant(task, epochs, batch_size, *choice) for choice in choices)
+
+
+def adam(task: Task, epochs: int, batch_size: int, learning_rate: float) -> Job:
+    """Train by Adam."""
+    return _tuned(task, epochs, batch_size, optax.adam(learning_rate))
+
+
+def sgd(task: Task, epochs: int, batch_size: int, learning_rate: float) -> Job:
+    """Train by SGD with a momentum of 0.9."""
+    return _tuned(task, epochs, batch_size, optax.sgd(learning_rate, 0.9))

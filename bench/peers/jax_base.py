@@ -1,4 +1,4 @@
-"""JAX on one core, and the network that the JAX peers share."""
+"""JAX on the benchmark's cores, and the network that the JAX peers share."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,19 +7,23 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from bench.machine import pinned
+from bench.machine import THREADS, pinned
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 # XLA has no thread setting: it sizes its pool by the affinity that it starts under.
-with pinned(1):
+with pinned(THREADS):
     jax.devices()
 
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "tanh": jnp.tanh,
     "logistic": jax.nn.sigmoid,
     "relu": jax.nn.relu,
+    "softplus": jax.nn.softplus,
+    "silu": jax.nn.silu,
+    "sin": jnp.sin,
+    "linear": lambda z: z,
 }
 
 # XLA stops at 256-bit vectors unless it is told otherwise.

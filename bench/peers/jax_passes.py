@@ -54,3 +54,14 @@ def gradient(task: Task) -> Job:
         return mean_over_tiles(partial(jax.value_and_grad(mean), layers), tile_rows, X, y)
 
     return _tuned(derivatives, task, task.X, task.y)
+
+
+def jacobian(task: Task) -> Job:
+    """Differentiate every row's outputs by its inputs, in whichever mode takes fewer passes."""
+    mode = jax.jacfwd if task.sizes[0] < task.sizes[-1] else jax.jacrev
+
+    def jacobians(tile_rows: int, transposed: bool, layers: Any, X: Any) -> Any:
+        one = mode(lambda x: forward(layers, x[None], task.activation, transposed)[0])
+        return jax.lax.map(one, X, batch_size=tile_rows)
+
+    return _tuned(jacobians, task, task.X)

@@ -1,4 +1,4 @@
-"""Prediction by ONNX Runtime, on one thread, into buffers that are bound once."""
+"""Prediction by ONNX Runtime, into buffers that are bound once."""
 
 from functools import partial
 
@@ -7,9 +7,18 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from bench.jobs import Job, fastest
+from bench.machine import THREADS
 from bench.tasks import Array, Task
 
-OPERATORS = {"tanh": "Tanh", "logistic": "Sigmoid", "relu": "Relu"}
+OPERATORS = {
+    "tanh": "Tanh",
+    "logistic": "Sigmoid",
+    "relu": "Relu",
+    "softplus": "Softplus",
+    "silu": "Sigmoid",
+    "sin": "Sin",
+    "linear": "Identity",
+}
 # Tiles that keep the activations in cache. All rows at once are tried too.
 TILE_ROWS = (256, 1024, 4096)
 
@@ -20,7 +29,9 @@ def _session(task: Task) -> onnxruntime.InferenceSession:
     for index, (W, b) in enumerate(task.layers):
         if index:
             nodes.append(helper.make_node(OPERATORS[task.activation], [value], [f"a{index}"]))
-            value = f"a{index}"
+            if task.activation == "silu":
+                nodes.append(helper.make_node("Mul", [value, f"a{index}"], [f"m{index}"]))
+            value = nodes[-1].output[0]
         names = f"W{index}", f"b{index}"
         constants += map(numpy_helper.from_array, (W, b), names)
         result = "y" if index == len(task.layers) - 1 else f"z{index}"
@@ -32,7 +43,9 @@ def _session(task: Task) -> onnxruntime.InferenceSession:
     graph = helper.make_graph(nodes, "network", [X], [y], constants)
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads, options.inter_op_num_threads = THREADS, 1
+    # Its idle threads would otherwise spin through the next contender's turn.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
     )

@@ -1,11 +1,15 @@
 """The network in PyTorch, and its training by the fused Adam."""
 
+import os
+from pathlib import Path
+
 import torch
 
 from bench.jobs import Job
+from bench.machine import THREADS
 from bench.tasks import Fit, Layers, Task
 
-torch.set_num_threads(1)
+torch.set_num_threads(THREADS)
 
 ACTIVATIONS = {"tanh": torch.nn.Tanh, "logistic": torch.nn.Sigmoid, "relu": torch.nn.ReLU}
 
@@ -42,5 +46,19 @@ def adam(task: Task, epochs: int, batch_size: int, learning_rate: float) -> Job:
                 torch.nn.functional.mse_loss(model(inputs), targets).backward()
                 optimiser.step()
         return Fit(layers_of(model), epochs)
+
+    return Job(run)
+
+
+def save_and_load(task: Task, path: Path) -> Job:
+    """Write the weights to disk, as durably as fastbp does, and read them back into the model."""
+    model = network(task)
+
+    def run() -> None:
+        with path.open("wb") as file:
+            torch.save(model.state_dict(), file)
+            file.flush()
+            os.fsync(file.fileno())
+        model.load_state_dict(torch.load(path))
 
     return Job(run)

@@ -50,3 +50,11 @@ def adam(task: Task, epochs: int, batch_size: int, learning_rate: float) -> Job:
 def lbfgs(task: Task, iterations: int) -> Job:
     """Train by L-BFGS from the starting weights."""
     return _train(task, iterations, solver="lbfgs")
+
+
+def predict(task: Task, X: Any) -> Job:
+    """Predict from an array or a frame, with the checks that users get by default."""
+    model = MLPRegressor(hidden_layer_sizes=task.sizes[1:-1], activation=task.activation)
+    model.partial_fit(X[:2], task.y[:2].squeeze() if task.sizes[-1] == 1 else task.y[:2])
+    model.coefs_, model.intercepts_ = map(list, zip(*task.layers, strict=True))
+    return Job(lambda: model.predict(X))

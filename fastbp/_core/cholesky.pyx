@@ -18,6 +18,7 @@ cnp.import_array()
 cdef enum:
     WIDTH = FBP_LINE // 8
     SQUARE = WIDTH * WIDTH
+    GROUP = 4
 
 cdef double BLOCK_WORK = 2 * SQUARE * WIDTH
 
@@ -79,13 +80,14 @@ cdef void factor_in_row(void* context, ptrdiff_t item, int thread) noexcept nogi
         factor_block(job, i + 1, i + 1)
 
 
-cdef void factor_alone(void* context, ptrdiff_t j, int thread) noexcept nogil:
-    """A whole panel, which stays in cache; the panels to its left must be done."""
+cdef void factor_alone(void* context, ptrdiff_t group, int thread) noexcept nogil:
+    """A few whole panels, which stay in cache while those to their left, all done, pass once."""
     cdef Job* job = <Job*>context
-    cdef ptrdiff_t i
-    for i in range(j + 1):
-        if not job.failed:
-            factor_block(job, i, j)
+    cdef ptrdiff_t i, j, first = group * GROUP, stop = min(first + GROUP, job.n_panels)
+    for i in range(stop):
+        for j in range(max(i, first), stop):
+            if not job.failed:
+                factor_block(job, i, j)
 
 
 cdef void invert_panel(void* context, ptrdiff_t j, int thread) noexcept nogil:
@@ -147,7 +149,7 @@ cdef class Cholesky:
         job.matrix = <double*>vector_data(matrix, job.n * job.n, cnp.NPY_FLOAT64)
         job.shift = <double*>vector_data(shift, job.n, cnp.NPY_FLOAT64)
         if team == 1:
-            run_tasks(factor_alone, NULL, job, job.n_panels, self.work, 1)
+            run_tasks(factor_alone, NULL, job, ceiling(job.n_panels, GROUP), self.work, 1)
             return not job.failed
         for i in range(-1, job.n_panels - 1):
             job.block_row = i
