@@ -22,6 +22,7 @@ if sysconfig.get_platform().endswith(("x86_64", "amd64")):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
     INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
 HEADERS = sorted(glob("csrc/*.h"))
+INTERFACES = ["csrc/kernels.h", "fastbp/include/fastbp.h"]
 RUNTIME = "fastbp._core.runtime"
 
 
@@ -76,9 +77,9 @@ def extension(source: Path) -> Extension:
     return Extension(
         name,
         [source.as_posix(), *(["csrc/dispatch.c", "csrc/parallel.c"] if runtime else [])],
-        include_dirs=["csrc", numpy.get_include()],
+        include_dirs=["csrc", "fastbp/include", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        depends=[*HEADERS, "csrc/kernels.c"] if runtime else ["csrc/kernels.h"],
+        depends=[*HEADERS, "csrc/kernels.c"] if runtime else INTERFACES,
         extra_compile_args=FLAGS,
     )
 

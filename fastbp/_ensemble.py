@@ -8,7 +8,7 @@ import numpy as np
 from . import _labels
 from ._arguments import number
 from ._inputs import as_numbers, chunks
-from ._model import Model
+from ._model import Embeddable
 from ._network import Network
 from ._types import Array, Names, Table
 from .uncertainty import normal
@@ -16,7 +16,7 @@ from .uncertainty.coverage import Coverage
 from .uncertainty.spread import Spread
 
 
-class Ensemble(Model):
+class Ensemble(Embeddable):
     """The plain mean of read-only networks. :func:`fastbp.fit` makes one.
 
     With ``mean = sum(net.predict(X) for net in members) / len(members)``, by the members' output:

@@ -1,9 +1,13 @@
 """What every kind of model shares: saving, pickling and copying through one state."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from ._types import PathLike
+
+if TYPE_CHECKING:
+    from ._core.interface import Interface
+    from ._handle import Handle
 
 _Self = TypeVar("_Self", bound="Model")
 
@@ -38,3 +42,30 @@ class Model(ABC):
         from . import _archive
 
         _archive.write(path, self._kind, self.__getstate__())
+
+
+class Embeddable(Model):
+    """A model that compiled code can call: a network, or the mean of several."""
+
+    @property
+    def capsule(self) -> object:
+        """A ``PyCapsule`` of the ``fastbp_model`` in ``fastbp.h``. It keeps the model alive."""
+        return self._interface.capsule(self)
+
+    @property
+    def ctypes(self) -> "Handle":
+        """The C interface for ctypes and Numba. The handle keeps the model alive."""
+        from ._handle import handle_of
+
+        return handle_of(self._interface, self)
+
+    @property
+    def _interface(self) -> "Interface":
+        """One for the model's whole life, also when several threads ask for it at once."""
+        if "_kept_interface" not in vars(self):
+            from ._core.interface import Interface
+
+            networks: tuple[Any, ...] = getattr(self, "members", (self,))
+            made = Interface([net._engine for net in networks], networks[0] is self)
+            vars(self).setdefault("_kept_interface", made)
+        return vars(self)["_kept_interface"]

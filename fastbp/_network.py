@@ -19,7 +19,7 @@ from ._initialisation import initialise
 from ._inputs import as_matrix, check_finite
 from ._layout import Layout, read_layout
 from ._losses import Huber, Loss, choose_loss
-from ._model import Model
+from ._model import Embeddable
 from ._names import ACTIVATIONS, OUTPUTS
 from ._scaling import Scaling
 from ._types import Array, Names, Table
@@ -41,7 +41,7 @@ def read_names(names: Sequence[str] | None, count: int) -> Names:
     return tuple(map(str, names))
 
 
-class Network(Model):
+class Network(Embeddable):
     """A feed-forward network, with the scaling of its inputs and outputs built in.
 
     X, y, predictions and Jacobians are in the user's units. Weights, their gradients and losses
