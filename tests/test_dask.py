@@ -21,7 +21,7 @@ import dask.dataframe as dd  # noqa: E402
 
 from fastbp.dask import _cluster, _problem  # noqa: E402
 from fastbp.dask._job import shard_job  # noqa: E402
-from fastbp.dask._total import Total, add_up  # noqa: E402
+from fastbp.dask._total import add_up, mean_of, weighted_total  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -182,14 +182,14 @@ def traffic(client, n_rows):
     def counting(method, sizes, measure):
         def counted(*arguments, **options):
             result = method(*arguments, **options)
-            sizes.append(len(pickle.dumps(measure(arguments, result))))
+            sizes.append(len(pickle.dumps(measure((arguments, options), result))))
             return result
 
         return counted
 
     with pytest.MonkeyPatch.context() as patch:
         before = sum(client.run(between_workers).values())
-        patch.setattr(client, "submit", counting(client.submit, moved, lambda sent, _: sent))
+        patch.setattr(client, "map", counting(client.map, moved, lambda sent, _: sent))
         patch.setattr(client, "gather", counting(client.gather, received, lambda _, got: got))
         problem.evaluate(net.weights, None, True)
         gram(problem.sample(n_rows // 2, (0,)), net.weights, None)
@@ -203,11 +203,17 @@ def test_traffic_does_not_grow_with_the_rows(client):
 
 def test_sums_do_not_depend_on_their_grouping():
     random = np.random.default_rng(0)
-    terms = [
-        Total(random.standard_normal(1000) * 10.0 ** random.integers(-5, 5)) for _ in range(30)
-    ]
-    regrouped = add_up(add_up(terms[::-1][k::7]) for k in range(7))
-    np.testing.assert_array_equal(regrouped.value, add_up(terms).value)
+    means = random.standard_normal((30, 1000)) * 10.0 ** random.integers(-5, 5, (30, 1))
+    weights = random.random(30)
+
+    def total(rows):
+        return weighted_total(zip(weights[rows], means[rows].copy(), strict=True))
+
+    whole = mean_of(total(slice(None)))
+    assert_close(whole, np.average(means, axis=0, weights=weights), 1e-14)
+    np.testing.assert_array_equal(
+        mean_of(add_up(total(slice(k, None, 7)) for k in range(7))), whole
+    )
 
 
 def test_chunks_move_only_to_shorten_a_round():

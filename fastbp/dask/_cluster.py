@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from distributed import Client, Future, LocalCluster, get_client, get_worker
 
 from .._types import Array
-from ._total import Total, add_up
+from ._total import add_up
 
 #: The most sums that one machine receives in a round. More workers add theirs up in a tree.
 FAN_IN = 8
@@ -16,9 +17,9 @@ FAN_IN = 8
 LOOK_INTERVAL = 1.0
 
 #: What a worker does in a round, given its chunks and its threads.
-Work = Callable[[list[Any], int], Total | None]
+Work = Callable[[list[Any], int], Array | None]
 #: A sum, and whether every task behind it ran where it was sent.
-Answer = tuple[Total | None, bool]
+Answer = tuple[Array | None, bool]
 
 
 def loopback_cluster(**settings: Any) -> Any:
@@ -52,12 +53,13 @@ def connected(client: Client | None) -> Iterator[Client]:
         yield own
 
 
-def _run(work: Work, chunks: list[Any], threads: int, address: str) -> Answer:
+def _run(chunks: list[Any], threads: int, address: str, work: Work) -> Answer:
     return work(chunks, threads), get_worker().address == address
 
 
 def _merge(answers: list[Answer]) -> Answer:
-    return add_up(total for total, _ in answers), all(in_place for _, in_place in answers)
+    with np.errstate(all="ignore"):  # a trial step may overflow, and is then rejected
+        return add_up(total for total, _ in answers), all(in_place for _, in_place in answers)
 
 
 def _arrive(chunk: Any) -> Any:
@@ -109,15 +111,12 @@ class Shards:
         for k, place in enumerate(balance(self.sizes, homes, workers)):
             if place != homes[k]:
                 # Under a new key, since Dask would soon drop a second copy of the old one.
-                self.chunks[k] = self._submit(_arrive, self.chunks[k], on=place)
+                self.chunks[k] = self.client.submit(
+                    _arrive, self.chunks[k], workers=[place], allow_other_workers=True, pure=False
+                )
             shards.setdefault(place, []).append(self.chunks[k])
         self._shards = list(shards.items())
         return None
-
-    def _submit(self, function: Callable[..., Any], *arguments: Any, on: str) -> Future:
-        return self.client.submit(
-            function, *arguments, workers=[on], allow_other_workers=True, pure=False
-        )
 
     def sum(self, work: Work) -> Array:
         """One round: the sum of what `work` gives on each shard."""
@@ -125,20 +124,20 @@ class Shards:
             self._looked = time.monotonic()
             if self.client.nthreads() != self._workers:
                 self._place()
-        answers = [
-            self._submit(_run, work, chunks, self.threads or self._workers[place], place, on=place)
-            for place, chunks in self._shards
-        ]
+        # Dask sends a message at once only after 10 ms of silence. So all tasks go in one, each to
+        # where its chunks are, and the last round's answers are released only after that.
+        places, shards = zip(*self._shards, strict=True)
+        threads = [self.threads or self._workers[place] for place in places]
+        answers = self.client.map(_run, shards, threads, places, work=work, pure=False)
         while len(answers) > FAN_IN:
-            answers = [
-                self.client.submit(_merge, answers[first : first + FAN_IN], pure=False)
-                for first in range(0, len(answers), FAN_IN)
-            ]
+            branches = [answers[first : first + FAN_IN] for first in range(0, len(answers), FAN_IN)]
+            answers = self.client.map(_merge, branches, pure=False)
+        self._last_answers = answers
         total, in_place = _merge(self.client.gather(answers))
         if not in_place:
             self._place()
         assert total is not None
-        return total.value
+        return total
 
     def each(self, function: Callable[[Any], Any]) -> list[Any]:
         """What `function` gives for each chunk, in their order."""

@@ -17,14 +17,14 @@ from ..training.problem import Costs, Problem, sample_positions
 from ..training.rows import RowProblem
 from ._chunks import Chunk, aligned
 from ._cluster import Shards
-from ._total import Total, add_up
+from ._total import mean_of, weighted_total
 
 #: Each worker draws a sample up to this size whole, to find the very rows that one machine would.
 #: That takes too long for a larger one, of which each chunk draws its own share.
 WHOLE_SAMPLE = 2**21
 
-#: A mean over one chunk's rows, as a vector.
-Mean = Callable[..., Array]
+#: Given its arguments, the function that takes a mean over one chunk's rows.
+Mean = Callable[..., Callable[[RowProblem], Array]]
 
 
 @dataclass(frozen=True)
@@ -68,37 +68,34 @@ class Selection:
 
     def sum(
         self, mean: Mean, arguments: tuple[Any, ...], chunks: list[Chunk], threads: int
-    ) -> Total | None:
-        """The sum of the rows' weights, followed by the weighted sum behind `mean`."""
-        mean = partial(mean, *map(aligned, arguments))
+    ) -> Array | None:
+        """The weighted total of a mean over each chunk."""
+        mean_over = mean(*map(aligned, arguments))
         with np.errstate(all="ignore"):
-            return add_up(
-                Total(np.append(1, mean(problem)) * (problem.total_weight / self.mean_weight))
+            return weighted_total(
+                (problem.total_weight / self.mean_weight, mean_over(problem))
                 for problem in self.problems(chunks, threads)
             )
 
 
-def _evaluate(
-    weights: Array, output_weights: Array | None, with_gradient: bool, problem: RowProblem
-) -> Array:
-    losses, gradient = problem.evaluate(weights, output_weights, with_gradient)
-    return losses if gradient is None else np.concatenate([losses, gradient])
+def _evaluation(*arguments: Any) -> Callable[[RowProblem], Array]:
+    return lambda problem: np.concatenate(
+        [part for part in problem.evaluate(*arguments) if part is not None]
+    )
 
 
-def _upper(n: int) -> Array:
-    return ~np.tri(n, k=-1, dtype=bool)
+def _product(*arguments: Any) -> Callable[[RowProblem], Array]:
+    return lambda problem: problem.gauss_newton_product(*arguments)
 
 
-def _gram(weights: Array, output_weights: Array | None, problem: RowProblem) -> Array:
-    matrix = np.empty((len(weights), len(weights)))
-    problem.gram(weights, output_weights, matrix)
-    return matrix[_upper(len(weights))]
+def _gram(weights: Array, output_weights: Array | None) -> Callable[[RowProblem], Array]:
+    matrix = np.zeros((len(weights), len(weights)))
 
+    def fill(problem: RowProblem) -> Array:
+        problem.gram(weights, output_weights, matrix)
+        return matrix
 
-def _product(
-    weights: Array, output_weights: Array | None, direction: Array, problem: RowProblem
-) -> Array:
-    return problem.gauss_newton_product(weights, output_weights, direction)
+    return fill
 
 
 def _factors(
@@ -125,17 +122,16 @@ class ShardProblem(Problem):
         self.has_noise, self.output_scale = model.has_noise, model.output_scale
 
     def _mean(self, mean: Mean, *arguments: Any) -> Array:
-        sums = self.shards.sum(partial(self.selection.sum, mean, arguments))
-        return sums[1:] / sums[0]
+        return mean_of(self.shards.sum(partial(self.selection.sum, mean, arguments)))
 
     def evaluate(
         self, weights: Array, output_weights: Array | None, with_gradient: bool
     ) -> tuple[Array, Array | None]:
-        means = self._mean(_evaluate, weights, output_weights, with_gradient)
+        means = self._mean(_evaluation, weights, output_weights, with_gradient)
         return means[: self.n_outputs], means[self.n_outputs :] if with_gradient else None
 
     def gram(self, weights: Array, output_weights: Array | None, out: Array) -> None:
-        out[_upper(len(weights))] = self._mean(_gram, weights, output_weights)
+        out[~np.tri(len(weights), k=-1, dtype=bool)] = self._mean(_gram, weights, output_weights)
 
     def gauss_newton_product(
         self, weights: Array, output_weights: Array | None, direction: Array

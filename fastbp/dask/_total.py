@@ -1,45 +1,45 @@
-"""Sums that do not depend on the order of their terms."""
+"""Sums that do not depend on the order of their terms.
+
+A total holds a vector of sums and their rounding errors. Rounded to float64, it is the same however
+its terms were grouped, so it does not matter which worker held which chunk.
+"""
 
 from collections.abc import Iterable
 
 import numpy as np
 
+from .._core.totals import add_terms
 from .._types import Array
+from ._chunks import aligned
 
 
-class Total:
-    """A sum of vectors with its rounding error (Knuth's two-sum), which makes about 106 bits.
+def weighted_total(means: Iterable[tuple[float, Array]]) -> Array | None:
+    """The sum of the weights, then the weighted sum of vectors or of matrices' upper triangles.
 
-    Rounded to float64, it is the same however the terms were grouped, so it does not matter which
-    worker held which chunk.
+    The means are overwritten. None stands for a sum of no terms.
     """
-
-    def __init__(self, term: Array) -> None:
-        self.high = term
-        self.low: Array | None = None
-
-    def __add__(self, other: "Total") -> "Total":
-        with np.errstate(all="ignore"):  # a trial step may overflow, and is then rejected
-            result = Total(self.high + other.high)
-            taken = result.high - self.high
-            result.low = (self.high - (result.high - taken)) + (other.high - taken)
-            for low in (self.low, other.low):
-                if low is not None:
-                    result.low += low
-        return result
-
-    def __sizeof__(self) -> int:
-        return 2 * self.high.nbytes
-
-    @property
-    def value(self) -> Array:
-        return self.high if self.low is None else self.high + self.low
+    total = None
+    for weight, mean in means:
+        terms = np.atleast_2d(mean)
+        if total is None:
+            total = np.zeros((2, 1 + terms.size - len(terms) * (len(terms) - 1) // 2))
+        terms *= weight
+        add_terms(total, 0, np.full((1, 1), weight))
+        add_terms(total, 1, terms)
+    return total
 
 
-def add_up(totals: Iterable[Total | None]) -> Total | None:
-    """None stands for a sum of no terms."""
-    result = None
-    for total in totals:
-        if total is not None:
-            result = total if result is None else result + total
+def add_up(totals: Iterable[Array | None]) -> Array | None:
+    parts = [total for total in totals if total is not None]
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    result = parts[0].copy()
+    for part in parts[1:]:
+        add_terms(result, 0, aligned(part[:1]))
+        result[1] += part[1]
     return result
+
+
+def mean_of(total: Array) -> Array:
+    sums = total[0] + total[1]
+    return sums[1:] / sums[0]

@@ -1,0 +1,3 @@
+from .._types import Array
+
+def add_terms(total: Array, first: int, terms: Array) -> None: ...
