@@ -31,6 +31,8 @@ class Job:
     validation: Problem | None
     #: Compared with == on resuming.
     signature: object
+    #: The prior to start from, where an earlier run on other rows has estimated one.
+    prior: Prior | None = None
 
 
 def options_for(arguments: dict[str, Any], resume: Report | None, weights: Array) -> Options:
@@ -75,7 +77,8 @@ class _Loop:
 
     def _begin(self) -> Run:
         l2 = self.options.l2
-        self.objective = self._prepare(Prior(FIRST_L2 if isinstance(l2, str) else float(l2)))
+        first = Prior(FIRST_L2 if isinstance(l2, str) else float(l2))
+        self.objective = self._prepare(self.job.prior or first)
         weights = self.job.weights.copy()
         stepper = new_stepper(self.options, weights)
         stepper.prepare(self.objective)
