@@ -52,7 +52,8 @@ class Ensemble(Embeddable):
         for net in self._members:
             net._weights.flags.writeable = False
         self._classes = self._read_classes(classes)
-        self._flat = False
+        #: Whether y was a vector of numbers, and whether it was one column of labels.
+        self._flat = self._label_column = False
         self._spread: Spread | None = None
         self._coverage: Coverage | None = None
         self._account = ""
@@ -117,7 +118,8 @@ class Ensemble(Embeddable):
             return self._shaped(mean, one_row)
         if self._members[0].output == "logistic":
             return self._shaped((mean > 0.5).astype(np.int64), one_row)
-        return self._shaped(self._classes[mean.argmax(axis=1)], one_row)
+        places = mean.argmax(axis=1, keepdims=self._label_column)
+        return self._shaped(self._classes[places], one_row)
 
     def predict_proba(self, X: Table, *, threads: int | None = None) -> Array:
         """Return the probability of each of `classes`, of shape (n, n_classes)."""
@@ -236,6 +238,7 @@ class Ensemble(Embeddable):
             "members": [net.__getstate__() for net in self._members],
             "classes": None if self._classes is None else _labels.encode(self._classes),
             "flat": self._flat,
+            "label_column": self._label_column,
             "spread": None if self._spread is None else self._spread.state(),
             "coverage": None if self._coverage is None else self._coverage.state(),
             "account": self._account,
@@ -248,6 +251,7 @@ class Ensemble(Embeddable):
             classes=None if state["classes"] is None else _labels.decode(state["classes"]),
         )
         self._flat, self._account = bool(state["flat"]), str(state["account"])
+        self._label_column = bool(state["label_column"])
         if self._flat and (self.n_outputs > 1 or self._classes is not None):
             raise ValueError("only a regression with one output can drop the output axis")
         if state["spread"] is not None:

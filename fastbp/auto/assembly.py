@@ -1,0 +1,184 @@
+"""From the chosen recipes to an Ensemble: more restarts, calibration, and training on all rows."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._ensemble import Ensemble
+from .._network import Network
+from .._types import Array
+from ..uncertainty.coverage import Coverage
+from ..uncertainty.spread import Spread, model_variance
+from .calibration import HeldOut, calibrate_sharpness, calibrate_spread
+from .laplace import draw_weights
+from .recipe import Trained
+from .scoring import Scores
+from .search import SEARCH_SHARE
+from .trials import RESTARTS, Trainer, Trial
+
+#: A restart whose training loss is this many times the better ones' is stuck, and is dropped.
+STUCK = 3.0
+#: The draws of weights in a whole ensemble. They estimate a deviation to about a tenth.
+DRAWS = 48
+#: With `max_time`, the share of it by which each stage ends.
+RESTARTS_END, CALIBRATION_END, TRAINING_END = 0.6, 0.7, 0.9
+
+
+@dataclass
+class Member:
+    trial: Trial
+    trained: Trained
+    #: How often it stands in the ensemble; more than once only if restarts cannot differ.
+    copies: int = 1
+    draws: Array | None = None
+    has_all_rows: bool = False
+
+
+class Assembly:
+    """Each stage keeps what it has finished, so `finish` can be called again after Ctrl-C."""
+
+    def __init__(self, trainer: Trainer, counts: Counter[Trial], *, exact_size: bool) -> None:
+        self.trainer, self.sample, self.workers = trainer, trainer.sample, trainer.workers
+        self.counts, self.exact_size = counts, exact_size
+        self.members: list[Member] = []
+        self.kept: list[Member] = []
+        self.n_dropped = 0
+        self.spread: Spread | None = None
+        self.sharpness: float | None = None
+        #: Each output's held-out mean squared error, in scaled units.
+        self.noise: Array | None = None
+
+    def finish(self) -> Ensemble:
+        if not self.members:
+            self.workers.allow(RESTARTS_END)
+            self._restart()
+        self.workers.allow(CALIBRATION_END)
+        coverage = Coverage.of(self.sample.data.X)
+        if self.trainer.folds and self.spread is None and self.sharpness is None:
+            self._calibrate()
+        self.workers.allow(TRAINING_END)
+        self.workers.run(self._use_all_rows, [m for m in self.members if not m.has_all_rows])
+        self.kept = kept = self._survivors()
+        model = Ensemble(
+            [self._published(m.trained.net) for m in kept], classes=self.sample.classes
+        )
+        model._coverage = coverage
+        if self.spread is not None:
+            draws = [
+                np.zeros((0, len(m.trained.net.weights))) if m.draws is None else m.draws
+                for m in kept
+            ]
+            model._spread = replace(self.spread, draws=draws)
+        return model
+
+    def _restart(self) -> None:
+        """Train more starts than there are places, and give the places to the sound ones."""
+        if self.trainer.folds:
+            self.trainer.fill(
+                {
+                    trial: RESTARTS * (len(self.trainer.folds) if trial.recipe.is_convex else pairs)
+                    for trial, count in self.counts.items()
+                    if (pairs := -(-count // RESTARTS) + (count > 4))
+                }
+            )
+        members = []
+        for trial, count in self.counts.items():
+            starts = [trial.starts[slot] for slot in sorted(trial.starts)]
+            if trial.recipe.is_convex:
+                alone = len(self.counts) == 1 and not self.exact_size
+                members.append(Member(trial, starts[0], 1 if alone else count))
+                continue
+            limit = _loss_limit(starts)
+            starts.sort(key=lambda start: max(start.loss, limit))
+            self.n_dropped += sum(start.loss > limit for start in starts[count:])
+            members += [Member(trial, start) for start in starts[:count]]
+        self.members = members
+
+    def _use_all_rows(self, member: Member, threads: int) -> None:
+        if self.workers.out_of_time():
+            return
+        trained = self.trainer.train(member.trial.recipe, None, member.trained, threads)
+        member.trained, member.has_all_rows = trained, True
+        if self.noise is not None and not self.workers.stopped:
+            count = -(-DRAWS // sum(m.copies for m in self.members))
+            seed = self.trainer.seed_of(
+                member.trial, [m is member for m in self.members].index(True)
+            )
+            member.draws = draw_weights(trained, self.sample.data, self.noise, count, seed, threads)
+        self.workers.done += (1 - SEARCH_SHARE) / len(self.members)
+
+    def _survivors(self) -> list[Member]:
+        kept = []
+        for trial in self.counts:
+            members = [member for member in self.members if member.trial is trial]
+            limit = np.inf if self.exact_size else _loss_limit([m.trained for m in members])
+            kept += [m for m in members if m.trained.loss <= limit for _ in range(m.copies)]
+            self.n_dropped += sum(m.trained.loss > limit for m in members)
+        return kept
+
+    def _calibrate(self) -> None:
+        trainer, size = self.trainer, sum(self.counts.values())
+        n_folds = min(len(trainer.folds), *(trial.n_folds for trial in self.counts))
+        scores = Scores(trainer, list(self.counts), n_folds, size)
+        if self.sample.classes is None:
+            self.noise = scores.output_errors(self.counts)
+            self.spread = self._calibrate_spread(scores, n_folds)
+            return
+        outputs = [p for trial in self.counts for p in trial.held_outputs(n_folds)]
+        shares = np.repeat(list(self.counts.values()), RESTARTS) / (RESTARTS * size)
+        self.sharpness = calibrate_sharpness(
+            outputs, shares.tolist(), scores.targets, scores.weights, self.sample.output
+        )
+
+    def _calibrate_spread(self, scores: Scores, n_folds: int) -> Spread:
+        trainer, sample, noise = self.trainer, self.sample, scores.output_errors(self.counts)
+        restarts = min(RESTARTS, len(self.members))
+        variances: dict[int, Array] = {}
+
+        def job(number: int, threads: int) -> None:
+            fold = trainer.folds[number]
+            slots = range(number * RESTARTS, number * RESTARTS + restarts)
+            starts = [trial.starts[slot] for trial in self.counts for slot in slots]
+            count = -(-DRAWS // len(starts))
+            draws = [
+                np.zeros((0, 0))
+                if self.workers.out_of_time()
+                else draw_weights(start, fold.training, noise, count, place, threads)
+                for place, start in enumerate(starts)
+            ]
+            nets = [start.net for start in starts]
+            variances[number] = model_variance(nets, draws, sample.data.X[fold.held], threads)[1]
+
+        self.workers.run(job, range(n_folds))
+        rows, mean = trainer.held_rows(n_folds), scores.mean(self.counts)
+        held = HeldOut(
+            sample.data.X[rows],
+            mean,
+            np.concatenate([variances[number] for number in range(n_folds)]),
+            scores.targets - mean,
+            scores.weights,
+            (sample.points if sample.groups is None else sample.groups)[rows],
+        )
+        spread = calibrate_spread(held, self.workers.out_of_time, trainer.seed)
+        # The residuals are those of pairs of restarts, and the ensemble has another size.
+        of_pairs = (held.weights * held.residuals**2).sum(axis=0)
+        ratio = np.divide(noise, of_pairs, out=np.ones(len(noise)), where=of_pairs > noise / 10)
+        return replace(spread, mixture=spread.mixture * ratio)
+
+    def _published(self, trained: Network) -> Network:
+        """With the calibration in its last layer, and one output for each class."""
+        net = trained.copy()
+        last = net.weights[-(net.sizes[-2] + 1) * net.n_outputs :]
+        last *= self.sharpness or 1.0
+        if not self.sample.is_binary:
+            return net
+        state = net.__getstate__()
+        both = np.column_stack([-last / 2, last / 2]).ravel()
+        state["weights"] = np.concatenate([net.weights[: -len(last)], both])
+        state["scaling"] |= {"y_offset": np.zeros(2), "y_scale": np.ones(2)}
+        return Network._from_state(state | {"sizes": (*net.sizes[:-1], 2), "output": "softmax"})
+
+
+def _loss_limit(starts: list[Trained]) -> float:
+    return STUCK * float(np.quantile([start.loss for start in starts], 0.4))

@@ -1,0 +1,56 @@
+"""Cross-validation that never cuts through a group, nor through the copies of a row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._dataset import Dataset
+from .._types import Array
+from ..training.split import classes_of, held_out
+from .sample import Sample
+
+N_FOLDS = 5
+#: More held-out rows than this tell recipes apart no better, and are missed in training.
+MOST_HELD = 20_000
+#: With fewer distinct inputs than this, rows that share inputs are replicates of a designed
+#: experiment. Holding out a whole level would test a harder task than the user's.
+FEWEST_POINTS = 20
+
+
+@dataclass(frozen=True)
+class Fold:
+    training: Dataset
+    #: The numbers of the held-out rows in the sample.
+    held: Array
+
+
+def make_folds(sample: Sample, seed: int) -> list[Fold]:
+    """Folds whose held-out rows do not overlap. A single row gives none."""
+    data, random = sample.data, np.random.default_rng([seed, 1])
+    units = sample.groups
+    if units is None:
+        replicated = sample.n_points < (FEWEST_POINTS if sample.classes is None else 2)
+        units = np.arange(len(data)) if replicated else sample.points
+    classes = None if sample.classes is None else classes_of(data.y, sample.output)
+    share = min(1 / N_FOLDS, MOST_HELD / len(data))
+    left, parts = np.arange(len(data)), []
+    while len(parts) < N_FOLDS and len(left):
+        fraction, mask = share / (1 - share * len(parts)), np.zeros(len(left), bool)
+        if fraction < 0.999:
+            strata = None if classes is None else classes[left]
+            mask = held_out(len(left), fraction, random, units[left], strata)
+        mask = mask if mask.any() else ~mask
+        parts.append(left[mask])
+        left = left[~mask]
+    return [_fold(sample, held) for held in parts if len(held) < len(data)]
+
+
+def _fold(sample: Sample, held: Array) -> Fold:
+    kept = np.ones(len(sample.data), bool)
+    kept[held] = False
+    if sample.groups is not None:
+        # Groups can share a row. Its held-out copy is not scored, unless inputs are so few that
+        # all of them recur.
+        unseen = ~np.isin(sample.points[held], sample.points[kept])
+        held = held[unseen] if unseen.any() else held
+    return Fold(sample.data.select(np.flatnonzero(kept)), held)

@@ -1,0 +1,59 @@
+"""Runs trainings side by side, and tells them when time is up."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+from ..training.progress import Progress
+
+_Item = TypeVar("_Item")
+
+#: Seconds between looks at the progress bar and at Ctrl-C.
+POLL = 0.1
+
+
+class Workers:
+    """The core releases the GIL, so threads are enough."""
+
+    def __init__(self, threads: int, started: float, max_time: float | None, bar: Progress) -> None:
+        self.threads, self.started, self.bar = threads, started, bar
+        self.max_time = math.inf if max_time is None else max_time
+        self.deadline = math.inf
+        self.stopped = False
+        #: Whether the clock or Ctrl-C has cut any work short.
+        self.cut_short = False
+        #: For the bar: the share of the whole fit that is done, and the best error so far.
+        self.done = 0.0
+        self.error: float | None = None
+
+    def allow(self, share: float) -> None:
+        """Let work go on until this share of `max_time` has passed."""
+        self.deadline = self.started + share * self.max_time
+
+    def out_of_time(self, *_: object) -> bool:
+        late = self.stopped or time.perf_counter() >= self.deadline
+        self.cut_short |= late
+        return late
+
+    def run(self, job: Callable[[_Item, int], None], items: Sequence[_Item]) -> None:
+        """Call ``job(item, threads)`` for each item. No job outlives this call."""
+        if not items:
+            return
+        each = max(1, self.threads // len(items))
+        with ThreadPoolExecutor(min(self.threads, len(items)), "fastbp") as pool:
+            try:
+                futures = [pool.submit(job, item, each) for item in items]
+                for future in futures:
+                    while wait([future], POLL).not_done:
+                        self.show()
+                    future.result()
+                    self.show()
+            except BaseException:
+                self.stopped = True
+                pool.shutdown(cancel_futures=True)
+                raise
+
+    def show(self) -> None:
+        self.bar.update(int(100 * self.done), error=self.error)
