@@ -13,7 +13,7 @@ from ..uncertainty.spread import Spread, model_variance
 from .calibration import HeldOut, calibrate_sharpness, calibrate_spread
 from .laplace import draw_weights
 from .recipe import Trained
-from .scoring import Scores
+from .scoring import SMALLEST_ERROR, Scores
 from .search import SEARCH_SHARE
 from .trials import RESTARTS, Trainer, Trial
 
@@ -21,6 +21,9 @@ from .trials import RESTARTS, Trainer, Trial
 STUCK = 3.0
 #: The draws of weights in a whole ensemble. They estimate a deviation to about a tenth.
 DRAWS = 48
+#: On data with little noise, more training still lowers the error after calibration. The variance
+#: follows the training loss down, but to no less than this share.
+MOST_PROGRESS = 0.25
 #: With `max_time`, the share of it by which each stage ends.
 RESTARTS_END, CALIBRATION_END, TRAINING_END = 0.6, 0.7, 0.9
 
@@ -33,6 +36,8 @@ class Member:
     copies: int = 1
     draws: Array | None = None
     has_all_rows: bool = False
+    #: Its training loss on all rows, over that on its fold.
+    progress: float = 1.0
 
 
 class Assembly:
@@ -69,7 +74,10 @@ class Assembly:
                 np.zeros((0, len(m.trained.net.weights))) if m.draws is None else m.draws
                 for m in kept
             ]
-            model._spread = replace(self.spread, draws=draws)
+            progress = float(np.clip(np.mean([m.progress for m in kept]), MOST_PROGRESS, 1))
+            model._spread = replace(
+                self.spread, draws=draws, mixture=self.spread.mixture * progress
+            )
         return model
 
     def _restart(self) -> None:
@@ -99,6 +107,7 @@ class Assembly:
         if self.workers.out_of_time():
             return
         trained = self.trainer.train(member.trial.recipe, None, member.trained, threads)
+        member.progress = (trained.loss + SMALLEST_ERROR) / (member.trained.loss + SMALLEST_ERROR)
         member.trained, member.has_all_rows = trained, True
         if self.noise is not None and not self.workers.stopped:
             count = -(-DRAWS // sum(m.copies for m in self.members))

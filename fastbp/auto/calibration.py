@@ -146,5 +146,5 @@ def calibrate_sharpness(
             mean += share * odds / odds.sum(axis=-1, keepdims=True)
         return -float((targets * np.log(mean + doubt**2 / 100)).sum())
 
-    coarse = min(range(1, len(SHARPNESS), 3), key=lambda place: log_loss(SHARPNESS[place]))
-    return float(min(SHARPNESS[coarse - 1 : coarse + 3], key=log_loss))
+    coarse = min(range(1, len(SHARPNESS), 3), key=lambda place: log_loss(float(SHARPNESS[place])))
+    return float(min(SHARPNESS[coarse - 1 : coarse + 3].tolist(), key=log_loss))

@@ -20,6 +20,7 @@ from ..training.options import read_options
 from ..training.progress import Progress
 from .account import describe
 from .assembly import Assembly
+from .choice import choose
 from .folds import make_folds
 from .sample import TASKS, Sample, read_sample
 from .search import Given, Search
@@ -201,7 +202,7 @@ class _Run:
         if self.assembly is None:
             counts = Counter({search.trials[0]: search.size})
             if len(search.trials) > 1:
-                counts, self.reason = search.choose()
+                counts, self.reason = choose(search)
             self.assembly = Assembly(self.trainer, counts, exact_size=self.exact_size)
         model = self.assembly.finish()
         model._flat = sample.classes is None and sample.y_shape == ()

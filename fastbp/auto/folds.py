@@ -33,7 +33,8 @@ def make_folds(sample: Sample, seed: int) -> list[Fold]:
         units = np.arange(len(data)) if replicated else sample.points
     classes = None if sample.classes is None else classes_of(data.y, sample.output)
     share = min(1 / N_FOLDS, MOST_HELD / len(data))
-    left, parts = np.arange(len(data)), []
+    left = np.arange(len(data))
+    parts: list[Array] = []
     while len(parts) < N_FOLDS and len(left):
         fraction, mask = share / (1 - share * len(parts)), np.zeros(len(left), bool)
         if fraction < 0.999:

@@ -85,10 +85,10 @@ class Scores:
     def alone(self, trial: Trial) -> float:
         return self.score({trial: self.size})
 
-    def surely_beats(self, counts: Mapping[Trial, int], rival: Trial, margin: float) -> bool:
-        """Whether the gain over the rival is more than `margin` standard errors."""
+    def certainty(self, counts: Mapping[Trial, int], rival: Trial) -> float:
+        """The gain over the rival, in standard errors."""
         gains = self._row_scores({rival: self.size}) - self._row_scores(counts)
-        return bool(gains.mean() > margin * gains.std() / np.sqrt(len(gains)))
+        return float(gains.mean() * np.sqrt(len(gains)) / (gains.std() + 1e-300))
 
     def blend(self, trials: Sequence[Trial]) -> Counter[Trial]:
         """From the first trial alone, swap one member at a time while that lowers the score."""

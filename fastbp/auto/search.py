@@ -1,7 +1,6 @@
 """The search for a recipe: one change at a time, kept if it lowers the held-out error."""
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -13,14 +12,11 @@ from .scoring import Scores, robust_deviation
 from .sizing import FEWEST_UNITS, allowance, rows_to_compare, suggest_hidden
 from .trials import RESTARTS, Trainer, Trial
 
-#: A change must lower the squared error by this share to be kept.
-GAIN = 0.01
-#: A recipe whose error on the first fold is this many times its rival's goes no further.
-HOPELESS = 1.6
-#: The standard errors by which a model must beat the constant, or a network the linear model.
-MARGIN = 1.0
-#: The best recipes, this many, may share the ensemble.
-FINALISTS = 4
+#: A change must lower the squared error by this share to be kept, or by this many rows' worth.
+GAIN, GAIN_IN_ROWS = 0.01, 3
+#: A recipe goes no further if its error on the first fold is this many times its rival's, and
+#: worse by this many standard errors.
+HOPELESS, SURELY = 1.5, 1.5
 #: Each step of the penalty multiplies or divides it by this.
 L2_STEP = 5.0
 #: The penalty from which the search starts where the evidence has given none.
@@ -28,6 +24,8 @@ FIRST_L2 = 0.1
 #: Adam is cheap, and does best with many more units than it needs.
 ADAM_UNITS = 64
 MOST_UNITS = 512
+#: With fewer rows than this, Adam's large networks are not worth a try beside LM's.
+ADAM_ROWS = 100
 #: Residuals this many times heavier in the tails than a normal's suggest Huber's loss.
 HEAVY_TAILS = 1.5
 #: The share of a fit that the search takes, and its usual number of trials, for the progress bar.
@@ -55,6 +53,7 @@ class Search:
         totals = np.cumsum([len(fold.held) for fold in trainer.folds])
         enough = 1 + int(np.searchsorted(totals, rows_to_compare(len(self.sample.data))))
         self.n_folds = min(enough, len(totals))
+        self.gain = max(GAIN, GAIN_IN_ROWS / totals[self.n_folds - 1]) if len(totals) else GAIN
         self._scores: Scores | None = None
 
     @property
@@ -100,22 +99,6 @@ class Search:
             best = self._better(best, replace(best.recipe, activation=other))
         self._tune_l2(self._try_huber(best))
 
-    def choose(self) -> tuple[Counter[Trial], str]:
-        """How many members each recipe gets, and why."""
-        scores = self.scores
-        ranked = sorted(self.finished, key=scores.alone)
-        counts = scores.blend(ranked[:FINALISTS])
-        reason = "this mix has a lower held-out error than any one recipe"
-        if scores.score(counts) > (1 - GAIN) * scores.alone(ranked[0]):
-            counts, reason = Counter({ranked[0]: self.size}), "it has the lowest held-out error"
-        for hidden, name in (((), "the linear model"), (None, "a constant")):
-            rival = next((trial for trial in ranked if trial.recipe.hidden == hidden), None)
-            simpler = any(trial.recipe.hidden not in (hidden, None) for trial in counts)
-            if rival and simpler and not scores.surely_beats(counts, rival, MARGIN):
-                counts = Counter({rival: self.size})
-                reason = f"nothing beats {name} by more than chance"
-        return counts, reason
-
     def attempt(self, recipe: Recipe, rival: Trial | None = None) -> Trial:
         """Train a recipe on the folds, unless the first shows that it cannot beat the rival."""
         if known := [trial for trial in self.trials if trial.recipe == recipe]:
@@ -128,9 +111,8 @@ class Search:
             if trial.n_folds == 0:
                 return trial
             first = Scores(self.trainer, [trial, rival], 1, self.size)
-            if first.alone(trial) > HOPELESS * first.alone(rival) and first.surely_beats(
-                {rival: self.size}, trial, 2 * MARGIN
-            ):
+            far_worse = first.alone(trial) > HOPELESS * first.alone(rival)
+            if far_worse and first.certainty({rival: self.size}, trial) > SURELY:
                 return trial
         self.trainer.fill({trial: RESTARTS * self.n_folds}, required=required)
         workers.done = SEARCH_SHARE * math.tanh(1.3 * len(self.trials) / USUAL_TRIALS)
@@ -152,7 +134,7 @@ class Search:
     def _beats(self, trial: Trial, rival: Trial) -> bool:
         if trial not in self.finished or rival not in self.finished:
             return trial in self.finished
-        return self.scores.alone(trial) < (1 - GAIN) * self.scores.alone(rival)
+        return self.scores.alone(trial) < (1 - self.gain) * self.scores.alone(rival)
 
     def _better(self, best: Trial, recipe: Recipe | None) -> Trial:
         if recipe is None or self.trainer.workers.out_of_time():
@@ -230,10 +212,10 @@ class Search:
         while units > FEWEST_UNITS and not self._suits_lm((units, units)):
             units -= 1
         deep = [(units, units)] if self._suits_lm((units, units)) else []
-        if not self._must_use_lm:
+        if not self._must_use_lm and len(self.sample.data) >= ADAM_ROWS:
             deep.append((ADAM_UNITS, ADAM_UNITS))
-        for hidden in deep:
-            recipe = self._resized(best, hidden)
+        for layers in deep:
+            recipe = self._resized(best, layers)
             if recipe is None or self.trainer.workers.out_of_time():
                 continue
             trial = self.attempt(recipe, best)

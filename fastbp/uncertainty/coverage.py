@@ -8,8 +8,9 @@ import numpy as np
 from .._inputs import chunks
 from .._types import Array
 
-#: How far past an input's range a row may lie, as a share of that range.
-RANGE_MARGIN = 0.02
+#: How far past an input's range a row may lie, as a share of that range. With few rows or many
+#: inputs it is widened until this share of new rows like the training rows would pass.
+RANGE_MARGIN, PASSING = 0.02, 0.8
 #: How much further from the clusters a row may lie than the furthest training row.
 DISTANCE_MARGIN = 1.1
 #: More of these find finer holes in the data, and make the model larger and slower.
@@ -54,6 +55,7 @@ class Coverage:
     widths: Array
     centres: Array
     radius: float
+    margin: float
 
     @classmethod
     def of(cls, X: Array) -> "Coverage":
@@ -67,14 +69,17 @@ class Coverage:
         mean = unit.mean(axis=0)
         axes, deviations = _principal_axes(unit - mean)
         widths = np.append(deviations, deviations[-1]) + THINNEST
-        shape = cls(low, high, mean, axes, widths, np.zeros((1, len(widths))), 0.0)
+        shape = cls(low, high, mean, axes, widths, np.zeros((1, len(widths))), 0.0, RANGE_MARGIN)
         shape = replace(shape, centres=_cluster(shape._whiten(sample)))
         furthest = max(shape._distances(chunk).max() for chunk in _pieces(X))
-        return replace(shape, radius=DISTANCE_MARGIN * float(furthest) + 1e-3)
+        others = _in_box(X[-len(sample) :], low, high)
+        excess = np.maximum(others - unit.max(axis=0), unit.min(axis=0) - others).max(axis=1)
+        margin = max(RANGE_MARGIN, float(np.quantile(excess, PASSING)))
+        return replace(shape, radius=DISTANCE_MARGIN * float(furthest) + 1e-3, margin=margin)
 
     def excludes(self, X: Array) -> Array:
         """A mask of the rows that lie outside."""
-        margin = 2 * RANGE_MARGIN * (self.high / 2 - self.low / 2)
+        margin = 2 * self.margin * (self.high / 2 - self.low / 2)
         margin += 1e-7 * np.abs(self.low) * (self.low == self.high)  # a constant, as float32
         with np.errstate(over="ignore", invalid="ignore"):
             parts = [
@@ -111,7 +116,7 @@ class Coverage:
             or not (arrays["widths"] > 0).all()
         ):
             raise ValueError("its record of the training region does not fit its members")
-        return cls(**arrays, radius=float(state["radius"]))
+        return cls(**arrays, radius=float(state["radius"]), margin=float(state["margin"]))
 
 
 def _pieces(X: Array) -> list[Array]:
