@@ -87,6 +87,11 @@ cdef int team_size(object threads, double work) except -1:
     return <int>max(1.0, min(allowed, work / WORK_PER_THREAD))
 
 
+cdef void run_here(Task task, void* context, ptrdiff_t n_items) noexcept nogil:
+    """Runs the items on this thread, for a caller that may have no Python at hand."""
+    fbp_parallel_for(task, NULL, context, 0, n_items, 1)
+
+
 cdef ptrdiff_t count_waves(double work, int team) noexcept nogil:
     """Into how many pieces each thread's work must be cut for Ctrl-C to be heard in time."""
     return 1 + <ptrdiff_t>(work / (WORK_PER_WAVE * team))
