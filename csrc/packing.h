@@ -5,7 +5,16 @@
 #include "simd.h"
 
 #define REAL_TYPE BY_DTYPE(FBP_F32, FBP_F64)
+#define OTHER_TYPE BY_DTYPE(FBP_F64, FBP_F32)
 #define HALVES (LANES / DOUBLE_LANES)
+/* Processors do not foresee a walk across columns, so it is fetched this many ahead. */
+#define COLUMNS_AHEAD 8
+
+/* The address need not exist. */
+INLINE void fetch(const char *p, ptrdiff_t bytes)
+{
+    __builtin_prefetch((const void *)((uintptr_t)p + bytes));
+}
 
 INLINE ptrdiff_t float_bytes(int type) { return type == FBP_F64 ? 8 : 4; }
 
@@ -95,11 +104,20 @@ static void write_row(const void *values, ptrdiff_t step, const fbp_columns *to,
     }
 }
 
-/* The three ways into a tile leave reals unscaled, and scale every other type. In this one each
- * column is contiguous, so nothing is transposed. */
-INLINE void pack_columns(const fbp_columns *from, int type, ptrdiff_t first, ptrdiff_t rows,
-                         real *tile)
+/* The three ways into a tile return a vector that is NaN somewhere if a value was not finite.
+ * Reals are scaled after they are transposed, and only if `rescale`; other types as they load. */
+INLINE uvec finish_line(const fbp_columns *from, int rescale, ptrdiff_t c, vec x, real *tile)
 {
+    if (rescale) x = scaled(x, from->offset[c], from->gain[c]);
+    store(tile + c * LINE, x);
+    return (uvec)(x - x);
+}
+
+/* Each column is contiguous, so nothing is transposed. */
+INLINE uvec pack_columns(const fbp_columns *from, int type, int rescale, ptrdiff_t first,
+                         ptrdiff_t rows, real *tile)
+{
+    uvec check = {0};
     for (ptrdiff_t c = 0; c < from->count; c++) {
         const char *column = from->data + c * from->column_bytes + first * float_bytes(type);
         const dvec offset = from->offset[c] - (dvec){0}, gain = from->gain[c] - (dvec){0};
@@ -109,17 +127,21 @@ INLINE void pack_columns(const fbp_columns *from, int type, ptrdiff_t first, ptr
             const char *p = column + r * float_bytes(type);
             const vec x = type == REAL_TYPE ? load_part((const real *)p, n)
                                             : load_scaled(p, type, n, offsets, gains);
-            store(tile + c * LINE + r, n == LANES ? x : choose(first_lanes(n), x, splat(x[0])));
+            fetch(p, COLUMNS_AHEAD * from->column_bytes);
+            check |= finish_line(from, rescale, c,
+                                 n == LANES ? x : choose(first_lanes(n), x, splat(x[0])), tile + r);
         }
     }
+    return check;
 }
 
 /* Columns c .. c + n of LANES contiguous rows; n is at most `most`, a constant. */
-INLINE void pack_block(const fbp_columns *from, int type, const char *const *row, ptrdiff_t c,
-                       ptrdiff_t n, int most, real *tile)
+INLINE uvec pack_block(const fbp_columns *from, int type, int rescale, const char *const *row,
+                       ptrdiff_t c, ptrdiff_t n, int most, real *tile)
 {
     dvec offset[HALVES], gain[HALVES];
     vec v[LANES];
+    uvec check = {0};
     n = smaller(n, most);
     load_scaling(from, c, n, offset, gain);
     UNROLL for (int r = 0; r < LANES; r++) {
@@ -127,72 +149,77 @@ INLINE void pack_block(const fbp_columns *from, int type, const char *const *row
         v[r] = type != REAL_TYPE ? load_scaled(p, type, n, offset, gain)
                : n == LANES      ? load((const real *)p)
                                  : load_part((const real *)p, n);
+        if (most == LANES) fetch(row[r + LANES], c * float_bytes(type));
     }
     transpose(v);
     UNROLL for (int i = 0; i < most; i++)
-        if (i < n) store(tile + (c + i) * LINE, v[i]);
+        if (i < n) check |= finish_line(from, rescale, c + i, v[i], tile);
+    return check;
 }
 
-INLINE void pack_rows(const fbp_columns *from, int type, const char *const *row, ptrdiff_t rows,
-                      real *tile)
+INLINE uvec pack_rows(const fbp_columns *from, int type, int rescale, const char *const *row,
+                      ptrdiff_t rows, real *tile)
 {
+    uvec check = {0};
     for (ptrdiff_t r = 0; r < rows; r += LANES) {
         ptrdiff_t c = 0;
-        for (; c + LANES <= from->count; c += LANES)
-            pack_block(from, type, row + r, c, LANES, LANES, tile + r);
+#define BLOCK(n, most) pack_block(from, type, rescale, row + r, c, n, most, tile + r)
+        for (; c + LANES <= from->count; c += LANES) check |= BLOCK(LANES, LANES);
         const ptrdiff_t left = from->count - c;
-        if (left > LANES / 2) pack_block(from, type, row + r, c, left, LANES, tile + r);
-        else if (left > 1) pack_block(from, type, row + r, c, left, LANES / 2, tile + r);
-        else if (left) pack_block(from, type, row + r, c, 1, 1, tile + r);
+        if (left > LANES / 2) check |= BLOCK(left, LANES);
+        else if (left > 1) check |= BLOCK(left, LANES / 2);
+        else if (left) check |= BLOCK(1, 1);
+#undef BLOCK
     }
+    return check;
 }
 
-static void pack_cells(const fbp_columns *from, const char *const *row, ptrdiff_t rows, real *tile)
+static uvec pack_cells(const fbp_columns *from, const char *const *row, ptrdiff_t rows, real *tile)
+{
+    uvec check = {0};
+    for (ptrdiff_t c = 0; c < from->count; c++)
+        for (ptrdiff_t r = 0; r < rows; r += LANES) {
+            dvec x[HALVES] = {{0}};
+            UNROLL for (int i = 0; i < LANES; i++)
+                x[i / DOUBLE_LANES][i % DOUBLE_LANES] =
+                    read_cell(row[r + i] + c * from->column_bytes, from->type);
+            UNROLL for (int h = 0; h < HALVES; h++) x[h] = (x[h] - from->offset[c]) * from->gain[c];
+            check |= finish_line(from, 0, c, narrow(x), tile + r);
+        }
+    return check;
+}
+
+INLINE int is_scaled(const fbp_columns *from)
 {
     for (ptrdiff_t c = 0; c < from->count; c++)
-        for (ptrdiff_t r = 0; r < vectors_for(rows) * LANES; r++) {
-            const double x = read_cell(row[r] + c * from->column_bytes, from->type);
-            tile[c * LINE + r] =
-                (real)(from->type == REAL_TYPE ? x : (x - from->offset[c]) * from->gain[c]);
-        }
+        if (from->offset[c] != 0 || from->gain[c] != 1) return 1;
+    return 0;
 }
 
 static int pack(const fbp_columns *given, const int64_t *index, ptrdiff_t first, ptrdiff_t rows,
-                void *lines)
+                void *tile)
 {
     const fbp_columns copy = *given, *from = &copy; /* the stores cannot alias a copy */
-    const int floating = from->type <= FBP_F32, twice = from->type == FBP_F64;
-    real *tile = lines;
-    if (floating && !index && from->row_bytes == float_bytes(from->type)) {
-        if (twice) pack_columns(from, FBP_F64, first, rows, tile);
-        else pack_columns(from, FBP_F32, first, rows, tile);
-    } else {
-        const char *row[LINE];
-        if (index)
-            for (ptrdiff_t r = 0; r < rows; r++) row[r] = from->data + index[r] * from->row_bytes;
-        else
-            for (ptrdiff_t r = 0; r < LINE; r++)
-                row[r] = (const char *)((uintptr_t)from->data + (first + r) * from->row_bytes);
-        for (ptrdiff_t r = rows; r % LANES; r++) row[r] = row[0]; /* padding repeats a row */
-        if (!floating || (from->column_bytes != float_bytes(from->type) && from->count > 1))
-            pack_cells(from, row, rows, tile);
-        else if (twice) pack_rows(from, FBP_F64, row, rows, tile);
-        else pack_rows(from, FBP_F32, row, rows, tile);
-    }
+    const int type = from->type, floating = type <= FBP_F32;
+    if (floating && !index && from->row_bytes == float_bytes(type))
+        return any_nan((vec)(type == REAL_TYPE ? pack_columns(from, REAL_TYPE, 1, first, rows, tile)
+                                               : pack_columns(from, OTHER_TYPE, 0, first, rows, tile)));
 
-    uvec differences = {0}; /* x - x has no bit set unless x is not finite */
-    for (ptrdiff_t c = 0; c < from->count; c++) {
-        const double offset = from->offset[c], gain = from->gain[c];
-        const int pending = from->type == REAL_TYPE && (offset != 0 || gain != 1);
-        UNROLL for (int r = 0; r < LINE; r += LANES) {
-            if (r >= rows) break;
-            real *p = tile + c * LINE + r;
-            vec x = load(p);
-            if (pending) store(p, x = scaled(x, offset, gain));
-            differences |= (uvec)(x - x);
-        }
-    }
-    return any_nan((vec)differences);
+    /* The padding repeats a row. The entries after it are only fetched ahead. */
+    const char *row[LINE + LANES];
+    if (index) {
+        for (ptrdiff_t r = 0; r < rows; r++) row[r] = from->data + index[r] * from->row_bytes;
+        for (int r = 0; r < LANES; r++) row[vectors_for(rows) * LANES + r] = row[0];
+    } else
+        for (ptrdiff_t r = 0; r < LINE + LANES; r++)
+            row[r] = (const char *)((uintptr_t)from->data + (first + r) * from->row_bytes);
+    for (ptrdiff_t r = rows; r % LANES; r++) row[r] = row[0];
+
+    if (!floating || (from->column_bytes != float_bytes(type) && from->count > 1))
+        return any_nan((vec)pack_cells(from, row, rows, tile));
+    return any_nan((vec)(type != REAL_TYPE ? pack_rows(from, OTHER_TYPE, 0, row, rows, tile)
+                         : is_scaled(from) ? pack_rows(from, REAL_TYPE, 1, row, rows, tile)
+                                           : pack_rows(from, REAL_TYPE, 0, row, rows, tile)));
 }
 
 INLINE vec unscaled(vec v, const fbp_columns *to, ptrdiff_t c)

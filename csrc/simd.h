@@ -89,11 +89,13 @@ INLINE vec choose(ivec mask, vec yes, vec no)
 INLINE vec only(ivec mask, vec yes) { return (vec)(mask & (ivec)yes); }
 INLINE vec magnitude(vec x) { return (vec)((ivec)x & ~(ivec)splat(-0.0f)); }
 
-/* Stops the compiler from loading a value again for each of its uses. */
+/* Stops the compiler from loading a value again for each use, or fusing its product into a sum. */
 INLINE vec in_register(vec v)
 {
 #if defined(X86_NAME)
     __asm__("" : "+v"(v));
+#elif defined(__aarch64__)
+    __asm__("" : "+w"(v));
 #endif
     return v;
 }

@@ -18,8 +18,10 @@ INLINE void put(void *vector, ptrdiff_t i, ptrdiff_t n, vec v)
 INLINE void update_lanes(const fbp_update *u, int adaptive, ptrdiff_t i, ptrdiff_t n)
 {
     const vec weights = get(u->weights, i, n);
-    vec step = get(u->gradient, i, n) * (real)u->gradient_scale;
-    if (u->penalty) step = (step + get(u->penalty, i, n) * weights) * get(u->trainable, i, n);
+    /* Each sum has one product to fuse, so a weight's bits do not depend on its place in a range. */
+    vec step = in_register(get(u->gradient, i, n) * (real)u->gradient_scale);
+    if (u->penalty)
+        step = in_register((step + get(u->penalty, i, n) * weights) * get(u->trainable, i, n));
     if (adaptive) {
         vec mean = get(u->mean, i, n), square = get(u->square, i, n);
         put(u->mean, i, n, mean += (step - mean) * (real)(1 - u->mean_decay));

@@ -62,9 +62,14 @@ def in_words(n_bytes: float) -> str:
     return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:,.0f} MB"
 
 
+def fits(n_bytes: float) -> bool:
+    return n_bytes <= SMALL or n_bytes <= available()
+
+
 def require(n_bytes: float, what: str, way_out: str) -> None:
     """Raise MemoryError unless `n_bytes` are free."""
-    if n_bytes > SMALL and n_bytes > (room := available()):
+    if not fits(n_bytes):
+        room = available()
         raise MemoryError(
             f"{what} needs {in_words(n_bytes)} of memory, but {in_words(room)} is free. {way_out}"
         )

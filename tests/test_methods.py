@@ -149,3 +149,27 @@ def test_many_units_on_a_line_with_repeats_stay_finite(dtype, seed):
 def test_bad_settings(kind, settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         kind(**settings)
+
+
+@pytest.mark.parametrize("batch_size", [65, 200, 1300])
+def test_threads_share_a_wide_batch_without_changing_a_bit(isa, dtype, batch_size):
+    def run(threads):
+        net, X, y = random_problem([150, 301, 203, 3], 2700, dtype=dtype, bypass=True)
+        method = Adam(batch_size=batch_size)
+        report = fastbp.train(net, X, y, method=method, l2=0.1, max_iter=2, threads=threads)
+        return net.weights, report.history["loss"]
+
+    assert all(map(np.array_equal, run(1), run(2)))
+
+
+def test_rprop_follows_the_published_rule():
+    net, X, y = random_problem([3, 5, 2], 40)
+    weights, sizes, last, steps, value = net.weights.copy(), np.full(32, 0.01), 0, 0, np.inf
+    for _ in range(60):
+        loss, gradient, _ = Reference(net, weights).normal_equations(X, y)
+        turned = gradient * last < 0
+        sizes = np.minimum(sizes * np.where(turned, 0.5, np.where(gradient * last > 0, 1.2, 1)), 1)
+        steps = np.where(turned, -steps * (loss > value), -np.sign(gradient) * sizes)
+        weights, last, value = weights + steps, gradient * ~turned, loss
+    fastbp.train(net, X, y, method="rprop", max_iter=60)
+    assert_close(net.weights, weights, 1e-12)

@@ -30,4 +30,5 @@ def run_batches(
     order: Array,
     batch_size: int,
     seed: int | None,
+    threads: int | None,
 ) -> float: ...

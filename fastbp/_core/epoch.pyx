@@ -8,10 +8,11 @@ from libc.stdint cimport int64_t, uint64_t
 
 from .engine cimport Engine
 from .kernels cimport FBP_ADD, FBP_SET, fbp_kernels, fbp_update
-from .passes cimport (Frame, Net, backward, backward_row, forward, forward_row, frame_bytes, line,
-                      open_frame, work_for)
+from .passes cimport (Block, Frame, Net, backward, backward_row, forward, forward_row, frame_bytes,
+                      lay_frame, line, open_frame, work_for)
 from .rows cimport Rows, Source, load_tile, locate, score_tile
-from .runtime cimport Memory, ceiling, kernels_for, real_type, run_tasks, vector_data
+from .runtime cimport (Memory, ceiling, kernels_for, parallel_for, real_type, run_tasks, team_size,
+                       vector_data)
 from .sums cimport add_losses, clear_losses
 
 cnp.import_array()
@@ -26,6 +27,8 @@ cdef enum:
     ROWS_PER_TASK = 1024
     # Shuffled rows are fetched this far ahead.
     LOOK_AHEAD = 16
+    # Tiles that a team has in hand at once. Each has its own sum of losses, with or without a team.
+    TEAM_TILES = 16
 
 
 cdef struct Rule:
@@ -35,20 +38,42 @@ cdef struct Rule:
     double mean_power, square_power     # Adam's decays to the power of the steps taken
 
 
-cdef inline void take_step(Rule* rule) noexcept nogil:
+cdef inline void count_step(Rule* rule) noexcept nogil:
+    """Folds Adam's corrections for the coming step into its rate and epsilon."""
     if rule.update.square == NULL:
-        rule.k.sgd(&rule.update)
         return
     rule.mean_power *= rule.update.mean_decay
     rule.square_power *= rule.update.square_decay
     cdef double correction = sqrt(1 - rule.square_power)
     rule.update.rate = rule.rate * correction / (1 - rule.mean_power)
     rule.update.epsilon = rule.epsilon * correction
-    rule.k.adam(&rule.update)
 
 
-cdef void step_task(void* rule, ptrdiff_t item, int thread) noexcept nogil:
-    take_step(<Rule*>rule)
+cdef inline void apply_update(const Rule* rule, const fbp_update* update) noexcept nogil:
+    if update.square == NULL:
+        rule.k.sgd(update)
+    else:
+        rule.k.adam(update)
+
+
+cdef inline void* advanced(const void* vector, ptrdiff_t n_bytes) noexcept nogil:
+    return <char*>vector + n_bytes if vector != NULL else NULL
+
+
+cdef void update_range(const Rule* rule, ptrdiff_t first, ptrdiff_t n) noexcept nogil:
+    cdef fbp_update part = rule.update
+    cdef ptrdiff_t skip = first * rule.k.itemsize
+    part.n = n
+    part.weights, part.gradient = advanced(part.weights, skip), advanced(part.gradient, skip)
+    part.mean, part.square = advanced(part.mean, skip), advanced(part.square, skip)
+    part.penalty, part.trainable = advanced(part.penalty, skip), advanced(part.trainable, skip)
+    apply_update(rule, &part)
+
+
+cdef void step_task(void* context, ptrdiff_t item, int thread) noexcept nogil:
+    cdef Rule* rule = <Rule*>context
+    count_step(rule)
+    apply_update(rule, &rule.update)
 
 
 @cython.final
@@ -98,6 +123,11 @@ cdef struct Job:
     char* row_buffers
     char* gradient
     double* losses
+    # A team shares out a stretch of a batch, with a frame for each of its tiles.
+    int team, mode
+    char* frames
+    ptrdiff_t tiles, frame_bytes, first, stop
+    bint ends_batch
 
 
 cdef inline void fetch_ahead(const Job* job, ptrdiff_t first, ptrdiff_t stop) noexcept nogil:
@@ -129,40 +159,101 @@ cdef inline void add_row(const Job* job, ptrdiff_t position, int mode) noexcept 
     backward_row(net, values, deltas, deltas, job.gradient, mode)
 
 
-cdef inline void add_tile(const Job* job, ptrdiff_t first, ptrdiff_t rows,
-                          int mode) noexcept nogil:
-    load_tile(&job.net, &job.source, job.order, first, rows, &job.frame)
+cdef inline void run_tile(const Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows,
+                          char* gradient, int mode) noexcept nogil:
+    load_tile(&job.net, &job.source, job.order, first, rows, frame)
     fetch_ahead(job, first + rows, first + 2 * rows)
-    forward(&job.net, &job.frame, rows, True)
-    score_tile(&job.net, &job.source, &job.frame, rows, False)
-    backward(&job.net, &job.frame, rows, job.gradient, mode, False)
+    forward(&job.net, frame, rows, True)
+    score_tile(&job.net, &job.source, frame, rows, False)
+    backward(&job.net, frame, rows, gradient, mode, False)
 
 
 cdef inline void train_batch(const Job* job, ptrdiff_t first, ptrdiff_t stop) noexcept nogil:
-    cdef ptrdiff_t rows
+    cdef ptrdiff_t tile = 0, per_tile = job.net.k.rows_per_tile
+    cdef Frame frame = job.frame
     cdef int mode = FBP_SET
-    job.rule.update.gradient_scale = 1.0 / (stop - first)
+    cdef bint by_rows = stop - first <= FEW_ROWS
     while first < stop:
-        rows = min(job.net.k.rows_per_tile, stop - first)
-        if rows <= FEW_ROWS:
-            rows = 1
+        if by_rows:
             add_row(job, first, mode)
         else:
-            add_tile(job, first, rows, mode)
-        first += rows
-        mode = FBP_ADD
-    take_step(job.rule)
+            frame.sums = job.frame.sums + tile % job.tiles * job.frame_bytes
+            run_tile(job, &frame, first, min(per_tile, stop - first), job.gradient, mode)
+        first += 1 if by_rows else per_tile
+        tile, mode = tile + 1, FBP_ADD
+    apply_update(job.rule, &job.rule.update)
+
+
+cdef inline Frame team_frame(const Job* job, ptrdiff_t tile) noexcept nogil:
+    cdef Frame frame = lay_frame(&job.net, job.frames + tile * job.frame_bytes)
+    frame.deltas = frame.slopes
+    return frame
+
+
+cdef void team_passes(void* context, ptrdiff_t tile, int thread) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef Frame frame = team_frame(job, tile)
+    cdef ptrdiff_t first = job.first + tile * job.net.k.rows_per_tile
+    cdef ptrdiff_t rows = min(job.net.k.rows_per_tile, job.stop - first)
+    run_tile(job, &frame, first, rows, NULL, FBP_SET)
+
+
+cdef void team_gradient(void* context, ptrdiff_t share, int thread) noexcept nogil:
+    """The gradient, and then the update, of the weights that leave one share of each layer."""
+    cdef const Job* job = <Job*>context
+    cdef const Net* net = &job.net
+    cdef const Block* block
+    cdef Frame frame
+    cdef ptrdiff_t per_tile = net.k.rows_per_tile, first, n_in, offset, tile
+    cdef int b
+    for b in range(net.n_blocks):
+        block = &net.blocks[b]
+        first = (block.n_in + block.biased) * share // job.team
+        n_in = (block.n_in + block.biased) * (share + 1) // job.team - first
+        offset = block.offset + first * block.n_out
+        for tile in range(ceiling(job.stop - job.first, per_tile)):
+            frame = team_frame(job, tile)
+            net.k.outer(line(frame.values, block.inputs + first), n_in,
+                        line(frame.deltas, block.outputs), block.n_out,
+                        min(per_tile, job.stop - job.first - tile * per_tile),
+                        FBP_ADD if tile else job.mode, job.gradient + offset * net.k.itemsize,
+                        team_frame(job, share).scratch)
+        if job.ends_batch:
+            update_range(job.rule, offset, n_in * block.n_out)
+
+
+cdef void train_batch_as_team(Job* job, ptrdiff_t first, ptrdiff_t stop) noexcept nogil:
+    """Each weight's gradient adds the tiles in the order of `train_batch`: the bits are equal."""
+    cdef ptrdiff_t per_tile = job.net.k.rows_per_tile
+    job.stop, job.mode = first, FBP_SET
+    while job.stop < stop:
+        job.first, job.stop = job.stop, min(job.stop + TEAM_TILES * per_tile, stop)
+        job.ends_batch = job.stop == stop
+        parallel_for(team_passes, job, ceiling(job.stop - job.first, per_tile), job.team)
+        parallel_for(team_gradient, job, job.team, job.team)
+        job.mode = FBP_ADD
 
 
 cdef void train_batches(void* context, ptrdiff_t task, int thread) noexcept nogil:
-    cdef const Job* job = <Job*>context
-    cdef ptrdiff_t first = task * job.batches_per_task * job.batch_size
+    cdef Job* job = <Job*>context
+    cdef ptrdiff_t first = task * job.batches_per_task * job.batch_size, rows, tile
     cdef ptrdiff_t stop = min(first + job.batches_per_task * job.batch_size, job.n_rows)
-    clear_losses(&job.net, &job.frame)
+    cdef Frame frame
+    for tile in range(job.tiles):
+        frame = team_frame(job, tile)
+        clear_losses(&job.net, &frame)
     while first < stop:
-        train_batch(job, first, min(first + job.batch_size, stop))
-        first += job.batch_size
-    add_losses(&job.net, &job.frame, job.losses)
+        rows = min(job.batch_size, stop - first)
+        job.rule.update.gradient_scale = 1.0 / rows
+        count_step(job.rule)
+        if job.team > 1 and rows > job.net.k.rows_per_tile:
+            train_batch_as_team(job, first, first + rows)
+        else:
+            train_batch(job, first, first + rows)
+        first += rows
+    for tile in range(job.tiles):
+        frame = team_frame(job, tile)
+        add_losses(&job.net, &frame, job.losses)
 
 
 cdef void shuffle(int64_t* order, ptrdiff_t n, uint64_t state) noexcept nogil:
@@ -178,7 +269,7 @@ cdef void shuffle(int64_t* order, ptrdiff_t n, uint64_t state) noexcept nogil:
 
 
 def run_batches(Engine engine not None, Updater updater not None, Rows rows not None, criterion,
-                order, ptrdiff_t batch_size, seed):
+                order, ptrdiff_t batch_size, seed, threads):
     """Trains on the rows that `order` lists, shuffled in place unless `seed` is None.
 
     Returns the sum of the losses that the rows had when their batch came.
@@ -189,7 +280,11 @@ def run_batches(Engine engine not None, Updater updater not None, Rows rows not 
     job.source = rows.bind(net, criterion)
     job.n_rows, job.batch_size = len(order), batch_size
     cdef int64_t* positions = <int64_t*>vector_data(order, job.n_rows, cnp.NPY_INT64)
-    if batch_size < 1 or job.source.y.data == NULL or order.min() < 0 or order.max() >= len(rows):
+    cdef bint usable = batch_size >= 1 and job.source.y.data != NULL
+    cdef ptrdiff_t i
+    for i in range(job.n_rows):
+        usable &= 0 <= positions[i] < job.source.n_rows
+    if not usable:
         raise ValueError("The batches name rows or targets that do not exist.")
     cdef uint64_t state = seed or 0
     if seed is not None:
@@ -198,11 +293,17 @@ def run_batches(Engine engine not None, Updater updater not None, Rows rows not 
     job.order = positions
 
     cdef ptrdiff_t row_bytes = 2 * net.row_length * net.k.itemsize
-    cdef Memory memory = Memory(frame_bytes(net, 1) + row_bytes + net.n_weights * net.k.itemsize)
-    job.frame = open_frame(net, memory.data)
-    job.frame.deltas = job.frame.slopes
+    job.frame_bytes = frame_bytes(net, 1)
+    job.tiles = min(TEAM_TILES, ceiling(batch_size, net.k.rows_per_tile))
+    job.team = min(job.tiles, team_size(threads, work_for(net, min(batch_size, 512)) * 2))
+    cdef Memory memory = Memory(
+        job.tiles * job.frame_bytes + row_bytes + net.n_weights * net.k.itemsize)
+    job.frames = memory.data
+    for i in range(job.tiles):
+        open_frame(net, job.frames + i * job.frame_bytes)
+    job.frame = team_frame(&job, 0)
     net.k.fill(job.frame.targets, net.n_outputs + 1, 0)  # one row leaves the other lanes alone
-    job.row_buffers = memory.data + frame_bytes(net, 1)
+    job.row_buffers = job.frames + job.tiles * job.frame_bytes
     job.gradient = job.row_buffers + row_bytes
     job.rule = &updater.rule
     job.rule.update.gradient = job.gradient

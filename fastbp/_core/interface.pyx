@@ -17,7 +17,7 @@ from .passes cimport (Block, Frame, Net, backward, forward, forward_row, frame_b
                       open_frame)
 from .predict cimport predict_row
 from .rows cimport Source, load_tile, score_tile
-from .runtime cimport Memory, ceiling, kernels_for, run_here
+from .runtime cimport Memory, ceiling, kernels_for, parallel_for
 from .sums cimport add_losses, clear_losses
 
 cdef enum:
@@ -269,7 +269,7 @@ cdef int sum_batch(Sum* job, const Batch* batch, double* loss) noexcept nogil:
     memset(job.losses, 0, sums)
     if job.gradient != NULL:
         memset(job.gradient, 0, net.n_weights * sizeof(double))
-    run_here(add_chunk, job, ceiling(batch.n_rows, TILES_PER_CHUNK * net.k.rows_per_tile))
+    parallel_for(add_chunk, job, ceiling(batch.n_rows, TILES_PER_CHUNK * net.k.rows_per_tile), 1)
     loss[0] = 0
     for i in range(net.n_outputs):
         loss[0] += job.losses[i] / count

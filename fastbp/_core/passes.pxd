@@ -40,6 +40,7 @@ cdef struct Frame:
     char* scratch
 
 cdef ptrdiff_t frame_bytes(const Net* net, ptrdiff_t channels) noexcept nogil
+cdef Frame lay_frame(const Net* net, char* memory) noexcept nogil
 cdef Frame open_frame(const Net* net, char* memory) noexcept nogil
 cdef void forward(const Net* net, const Frame* frame, ptrdiff_t rows, bint slopes) noexcept nogil
 cdef void backward(const Net* net, const Frame* frame, ptrdiff_t rows, char* gradient, int mode,

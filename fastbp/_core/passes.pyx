@@ -12,10 +12,9 @@ cdef ptrdiff_t frame_bytes(const Net* net, ptrdiff_t channels) noexcept nogil:
     return (lines + (channels - 1) * channel_bytes(net) // FBP_LINE | 1) * FBP_LINE
 
 
-cdef Frame open_frame(const Net* net, char* memory) noexcept nogil:
-    """Lays a frame over memory. It holds no pointer, so doing this again is harmless."""
+cdef Frame lay_frame(const Net* net, char* memory) noexcept nogil:
+    """The places of a frame in this memory, which is not touched."""
     cdef Frame frame
-    cdef int b
     frame.values = memory
     frame.slopes = line(frame.values, net.n_lines)
     frame.targets = line(frame.slopes, net.n_lines)
@@ -24,9 +23,15 @@ cdef Frame open_frame(const Net* net, char* memory) noexcept nogil:
     frame.sums = line(frame.roots, net.n_outputs)
     frame.scratch = line(frame.sums, net.n_outputs)
     frame.deltas = line(frame.scratch, net.k.rows_per_tile)
+    return frame
+
+
+cdef Frame open_frame(const Net* net, char* memory) noexcept nogil:
+    """A frame that is ready for use: its lines of ones are filled."""
+    cdef int b
     for b in range(net.n_blocks):
         net.k.fill(line(memory, net.blocks[b].inputs + net.blocks[b].n_in), 1, 1)
-    return frame
+    return lay_frame(net, memory)
 
 
 cdef inline void through(const Net* net, const Block* block, const char* weights, ptrdiff_t rows,

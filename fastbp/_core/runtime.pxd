@@ -6,7 +6,7 @@ ctypedef void (*Task)(void* context, ptrdiff_t item, int thread) noexcept nogil
 
 cdef const fbp_kernels* kernels_for(int itemsize) noexcept nogil
 cdef int team_size(object threads, double work) except -1
-cdef void run_here(Task task, void* context, ptrdiff_t n_items) noexcept nogil
+cdef void parallel_for(Task task, void* context, ptrdiff_t n_items, int team) noexcept nogil
 cdef ptrdiff_t count_waves(double work, int team) noexcept nogil
 cdef int run_tasks(Task task, Task merge, void* context, ptrdiff_t n_items, double work,
                    int team) except -1

@@ -87,9 +87,8 @@ cdef int team_size(object threads, double work) except -1:
     return <int>max(1.0, min(allowed, work / WORK_PER_THREAD))
 
 
-cdef void run_here(Task task, void* context, ptrdiff_t n_items) noexcept nogil:
-    """Runs the items on this thread, for a caller that may have no Python at hand."""
-    fbp_parallel_for(task, NULL, context, 0, n_items, 1)
+cdef void parallel_for(Task task, void* context, ptrdiff_t n_items, int team) noexcept nogil:
+    fbp_parallel_for(task, NULL, context, 0, n_items, team)
 
 
 cdef ptrdiff_t count_waves(double work, int team) noexcept nogil:

@@ -1,5 +1,6 @@
 """The problem of a feed-forward network on rows in this process."""
 
+import zlib
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -86,10 +87,9 @@ class RowProblem(Problem):
         return predict.factors(self.net._engine, weights, self.data.rows, criterion, self.threads)
 
     def epoch(self, updater: Updater, batch_size: int, seed: tuple[int, ...] | None) -> float:
-        random = None if seed is None else np.random.default_rng(seed)
         total = 0.0
-        for order in self._windows(batch_size, random):
-            shuffle = None if random is None else random.bit_generator.random_raw()
+        for window, order in enumerate(self._windows(batch_size, seed)):
+            shuffle = None if seed is None else zlib.crc32(repr((seed, window)).encode())
             total += run_batches(
                 self.net._engine,
                 updater,
@@ -98,16 +98,17 @@ class RowProblem(Problem):
                 order,
                 batch_size,
                 shuffle,
+                self.threads,
             )
         return total / self.n_rows
 
-    def _windows(self, batch_size: int, random: np.random.Generator | None) -> Iterator[Array]:
+    def _windows(self, batch_size: int, seed: tuple[int, ...] | None) -> Iterator[Array]:
         size = max(1, WINDOW_ROWS // batch_size) * batch_size
-        if random is None or self.n_rows <= size:
+        if seed is None or self.n_rows <= size:
             for first in range(0, self.n_rows, size):
                 yield np.arange(first, min(first + size, self.n_rows), dtype=np.int64)
             return
-        runs = random.permutation(-(-self.n_rows // RUN_ROWS))
+        runs = np.random.default_rng(seed).permutation(-(-self.n_rows // RUN_ROWS))
         for dealt in np.array_split(runs, -(-self.n_rows // size)):
             rows = (np.sort(dealt)[:, None] * RUN_ROWS + np.arange(RUN_ROWS)).ravel()
             yield rows[rows < self.n_rows]

@@ -1,5 +1,6 @@
 """Every rule that ends a run. Each message quotes the value and the threshold."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ class Stop(NamedTuple):
 
 
 def _steepest(point: Point) -> float:
-    return float(np.abs(point.gradient).max())
+    return math.sqrt(point.gradient @ point.gradient)
 
 
 def divergence(run: Run, point: Point) -> Stop | None:

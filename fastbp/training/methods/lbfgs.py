@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..._arguments import whole_number
-from ..._core.quasi_newton import two_loop
+from ..._core.directions import two_loop
 from ..._memory import require
 from ..objective import Objective, Point
 from .base import Method, Stepper

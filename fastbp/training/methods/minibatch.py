@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..._arguments import number, whole_number
-from ..._arrays import aligned_copy
+from ..._arrays import aligned_copy, aligned_zeros
 from ..._core.epoch import Updater
 from ..._types import Array
 from ..objective import Objective, Point
@@ -111,11 +111,13 @@ class _Stepper(Stepper):
         self.moments: list[Array] = []
         self.epochs = self.updates = 0
 
+    def prepare(self, objective: Objective) -> None:
+        self.moments = [aligned_copy(moment) for moment in self.moments]
+
     def step(self, objective: Objective, point: Point) -> Point:
         settings, problem = self.settings, objective.problem
         weights = aligned_copy(point.weights)
-        moments = self.moments or [np.zeros_like(weights) for _ in self.decays]
-        moments = [aligned_copy(moment) for moment in moments]
+        moments = self.moments or [aligned_zeros(len(weights), weights.dtype) for _ in self.decays]
         rate = self.first_rate / (1 + settings.decay * self.epochs)
         if settings.batch_size is None:
             updater = self._updater(weights, moments, rate, None)

@@ -7,12 +7,10 @@ from typing import ClassVar
 import numpy as np
 
 from ..._arguments import number
+from ..._core.directions import rprop_step
 from ..._types import Array
 from ..objective import Objective, Point
 from .base import Method, Stepper
-
-GROW, SHRINK = 1.2, 0.5
-SMALLEST_STEP = 1e-15
 
 
 @dataclass(frozen=True)
@@ -43,24 +41,19 @@ class Rprop(Method):
 
 class _Stepper(Stepper):
     def __init__(self, settings: Rprop) -> None:
-        self.largest_step = settings.largest_step
-        self.sizes: Array = np.array(settings.first_step)
-        self.signs: Array = np.zeros(())
+        self.settings = settings
+        #: Each weight's step size, and the sign of its last gradient, or 0 after a turn.
+        self.state: Array = np.empty((2, 0))
         self.value = math.inf
 
+    def prepare(self, objective: Objective) -> None:
+        if self.state.size == 0:
+            self.state = np.zeros((2, len(objective.penalised)))
+            self.state[0] = self.settings.first_step
+
     def step(self, objective: Objective, point: Point) -> Point | None:
-        signs = np.sign(point.gradient)
-        agreement = signs * self.signs
-        turned = agreement < 0
-        sizes = self.sizes * (1 + (GROW - 1) * (agreement > 0) + (SHRINK - 1) * turned)
-        sizes = np.clip(sizes, SMALLEST_STEP, self.largest_step)
-        signs *= ~turned
-        step = -signs * sizes
-        if point.value > self.value:  # take back the steps that overshot
-            step += turned * self.signs * self.sizes
-        resolution = np.finfo(point.weights.dtype).eps * np.abs(point.weights).max()
-        if sizes.max(initial=0, where=point.gradient != 0) <= max(resolution, SMALLEST_STEP):
-            return None
-        trial = objective.moved(point, step)
-        self.sizes, self.signs, self.value = sizes, signs, point.value
-        return trial or point
+        rose, self.value = point.value > self.value, point.value
+        step = rprop_step(
+            point.weights, point.gradient, self.state, self.settings.largest_step, rose
+        )
+        return None if step is None else objective.moved(point, step) or point

@@ -27,13 +27,11 @@ def choose_solver(name: str, problem: Problem, n_rows: int, *, exact: bool) -> s
     if not prices:
         raise ValueError(f"This kind of training has no {name} solver. Use solver='auto'.")
 
-    def rank(candidate: str) -> tuple[bool, float]:
-        price = prices[candidate]
-        too_big = price.memory > _memory.SMALL and price.memory > MEMORY_SHARE * _memory.available()
-        handicap = AFFORDABLE_WORK if candidate == MatrixFree.name else 0
-        return too_big, price.memory if too_big else price.work + handicap
+    def work(candidate: str) -> float:
+        return prices[candidate].work + (AFFORDABLE_WORK if candidate == MatrixFree.name else 0)
 
-    chosen = min(prices, key=rank)
+    fitting = (n for n in sorted(prices, key=work) if _memory.fits(prices[n].memory / MEMORY_SHARE))
+    chosen = next(fitting, min(prices, key=lambda candidate: prices[candidate].memory))
     way_out = "LM(solver='matrix_free'), " if chosen != MatrixFree.name and not exact else ""
     _memory.require(
         prices[chosen].memory,

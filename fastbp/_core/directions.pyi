@@ -3,3 +3,6 @@ from .._types import Array
 def two_loop(
     gradient: Array, steps: Array, changes: Array, curvatures: Array, stored: int
 ) -> Array: ...
+def rprop_step(
+    weights: Array, gradient: Array, state: Array, largest: float, rose: bool
+) -> Array | None: ...
