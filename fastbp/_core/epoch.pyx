@@ -108,6 +108,10 @@ cdef class Updater:
             return NULL
         return vector_data(vector, self.rule.update.n, real_type(self.rule.k))
 
+    @property
+    def weights(self):
+        return self.vectors[0]
+
     def step(self, gradient not None):
         self.rule.update.gradient, self.rule.update.gradient_scale = self.data(gradient), 1
         run_tasks(step_task, NULL, &self.rule, 1, 0, 1)

@@ -70,6 +70,10 @@ class Problem(ABC):
         """The Jacobian J, with JᵀJ / n_rows the Gauss-Newton matrix, as outer products."""
         raise ValueError("This kind of training has only the dense solver. Use solver='dense'.")
 
+    def count_batches(self, batch_size: int) -> int:
+        """The updates in one epoch."""
+        return -(-self.n_rows // batch_size)
+
     def epoch(self, updater: Updater, batch_size: int, seed: tuple[int, ...] | None) -> float:
         """Update on every batch, shuffled unless `seed` is None. Returns their mean loss."""
         raise ValueError("This kind of training has no mini-batches. Use batch_size=None.")

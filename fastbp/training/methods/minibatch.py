@@ -129,7 +129,7 @@ class _Stepper(Stepper):
             seed = (self.seed, self.epochs) if settings.shuffle else None
             loss = problem.epoch(updater, batch_size, seed)
             result = Point(weights, loss, loss + objective.penalty(weights), point.prior)
-            updates = -(-problem.n_rows // batch_size)
+            updates = problem.count_batches(batch_size)
         self.moments, self.rate = moments, rate
         self.epochs, self.updates = self.epochs + 1, self.updates + updates
         return result
