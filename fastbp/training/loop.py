@@ -20,6 +20,11 @@ from .report import Report
 from .run import Run, new_stepper
 from .stopping import Stop
 
+#: On a problem with cliffs, a step may raise the objective to this many times its lowest so far.
+#: More lets momentum run on; less keeps further from the edge.
+MOST_SETBACK = 1.5
+MOST_HALVINGS = 30
+
 
 @dataclass(frozen=True)
 class Job:
@@ -133,6 +138,8 @@ class _Loop:
         point = run.stepper.step(self.objective, run.point)
         if point is None:
             return stopping.stall(run)
+        if self.job.problem.has_cliffs and not self.options.method.descends:
+            point = self._held_back(self._exact(point))
         if self.job.validation is not None or self.options.target_loss is not None:
             point = self._exact(point)
         validation_loss = self._validate(point)
@@ -144,6 +151,16 @@ class _Loop:
             if callback(self._report(point, None, "Running.")):
                 return Stop("callback", "the callback asked")
         return None
+
+    def _held_back(self, point: Point) -> Point:
+        """Halve a step until it no longer goes over a cliff."""
+        run = self.run
+        for _ in range(MOST_HALVINGS):
+            if point.value <= MOST_SETBACK * run.progress[-1]:
+                return point
+            halfway = (run.point.weights + point.weights) / 2
+            point = self.objective.at(halfway, with_gradient=run.stepper.needs_gradient)
+        return run.point
 
     def _finish(self, stop: Stop) -> Report:
         run = self.run

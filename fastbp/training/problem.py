@@ -39,6 +39,8 @@ class Problem(ABC):
     has_noise: bool
     #: The size of each output's scaled unit, in the user's units.
     output_scale: Array
+    #: Whether a small step can blow the loss up, as one that makes feedback unstable does.
+    has_cliffs = False
 
     @abstractmethod
     def evaluate(
