@@ -5,6 +5,7 @@
 #include "losses.h"
 #include "packing.h"
 #include "products.h"
+#include "recurrence.h"
 #include "row_products.h"
 #include "triangular.h"
 #include "updates.h"
@@ -42,4 +43,6 @@ const fbp_kernels FBP_TABLE = {
     .substitute = substitute,
     .sgd = sgd,
     .adam = adam,
+    .turn_products = turn_products,
+    .recur = recur,
 };

@@ -87,6 +87,18 @@ typedef struct {
     double gradient_scale, rate, mean_decay, square_decay, epsilon;
 } fbp_update;
 
+/* A linear recurrence on the first n reals of a ring of lines, in which row t of channel c is line
+ * (t & mask) * channels + c. For t = time + r, r < rows, and each channel in turn,
+ *     ring[t][c] += sum over j < n_taps of gains[c * n_taps + j][r] * ring[t - lags[j]][sources[j]].
+ * Then, if c < n_scored and roots[c][r] is not zero, their product is the next line of `out`.
+ * `gains` and `roots` are tiles, and every lag is at least 1. */
+typedef struct {
+    void *ring, *out;
+    const void *gains, *roots;
+    const ptrdiff_t *lags, *sources;
+    ptrdiff_t n, rows, time, mask, channels, n_scored, n_taps;
+} fbp_recurrence;
+
 typedef struct {
     const char *isa;
     int itemsize, lanes, rows_per_tile, held_group, streamed_group;
@@ -158,6 +170,13 @@ typedef struct {
 
     void (*sgd)(const fbp_update *);
     void (*adam)(const fbp_update *);
+
+    /* Transposes n <= rows_per_tile products of lines: lane w of line r * out_step of `out` is
+     * left[pairs[2 w]][r] * right[pairs[2 w + 1]][r]. Rows and lanes go up to whole vectors. */
+    void (*turn_products)(const void *left, const void *right, const ptrdiff_t *pairs, ptrdiff_t n,
+                          ptrdiff_t rows, void *out, ptrdiff_t out_step);
+    /* Returns how many lines of `out` it wrote. */
+    ptrdiff_t (*recur)(const fbp_recurrence *);
 } fbp_kernels;
 
 /* Instruction sets that this processor and system can run, best first; NULL past the last. */

@@ -47,8 +47,10 @@ def train(
 
     Parameters
     ----------
-    net : Network
+    net : Network, NARX or Elman
     X : array or frame of shape (n, n_inputs)
+        With feedback this is u, or None with no input, and time runs along the rows. Then X, y
+        and `sample_weight` may be lists of separate experiments.
     y : array or frame of shape (n, n_outputs), or (n,) for one output
         NaN marks a missing cell. Classes are one-hot rows or probabilities.
     method : str or settings, default "lm"
@@ -64,10 +66,14 @@ def train(
         True for the weights that must not change.
     validation : float or (X, y)
         A fraction of the rows to hold out, or other rows. The best weights on them are restored.
+        With feedback, the fraction is the end of each experiment, and it is scored in free run.
     groups : array of shape (n,)
-        Rows with the same label stay on the same side of the split.
+        Rows with the same label stay on the same side of the split. With feedback, one label for
+        each experiment.
     horizon : int
-        For networks with feedback only.
+        With feedback, the steps that the model runs on its own outputs before it restarts from
+        measured ones: 1 is one step ahead. By default, free run. A model that blows up at this
+        horizon first has its feedback weakened.
     patience : int
         Iterations without a better validation loss before stopping. By default 20 for LM, 100
         for Rprop and 50 for the others.
@@ -99,10 +105,18 @@ def train(
     """
     arguments = {k: v for k, v in locals().items() if k not in ("net", "X", "y", "resume")}
     started = time.perf_counter()
-    if not isinstance(net, Network):
+    if isinstance(net, Network):
+        options = loop.options_for(arguments, resume, net.weights)
+        return loop.minimise(row_job(net, X, y, options), options, resume, started)
+
+    from .dynamics.job import sequence_job
+    from .dynamics.model import FeedbackModel
+
+    if not isinstance(net, FeedbackModel):
         raise TypeError(
-            f"train takes a Network, not {type(net).__name__}. An Ensemble is read-only: train a "
-            "copy of one of its members."
+            f"train takes a Network, NARX or Elman, not {type(net).__name__}. An Ensemble is "
+            "read-only: train a copy of one of its members."
         )
     options = loop.options_for(arguments, resume, net.weights)
-    return loop.minimise(row_job(net, X, y, options), options, resume, started)
+    job = sequence_job(net, X, y, options, resumed=resume is not None)
+    return loop.minimise(job, options, resume, started)

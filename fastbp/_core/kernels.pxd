@@ -52,6 +52,15 @@ cdef extern from "kernels.h" nogil:
         const void* trainable
         double gradient_scale, rate, mean_decay, square_decay, epsilon
 
+    ctypedef struct fbp_recurrence:
+        void* ring
+        void* out
+        const void* gains
+        const void* roots
+        const ptrdiff_t* lags
+        const ptrdiff_t* sources
+        ptrdiff_t n, rows, time, mask, channels, n_scored, n_taps
+
     ctypedef struct fbp_kernels:
         const char* isa
         int itemsize, lanes, rows_per_tile, held_group, streamed_group
@@ -82,3 +91,6 @@ cdef extern from "kernels.h" nogil:
         int (*substitute)(const void*, void*, void*) nogil
         void (*sgd)(const fbp_update*) nogil
         void (*adam)(const fbp_update*) nogil
+        void (*turn_products)(const void*, const void*, const ptrdiff_t*, ptrdiff_t, ptrdiff_t,
+                              void*, ptrdiff_t) nogil
+        ptrdiff_t (*recur)(const fbp_recurrence*) nogil

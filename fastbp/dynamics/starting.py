@@ -1,0 +1,73 @@
+"""Starting weights from which a free run can be trained."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._types import Array
+from ..training.problem import Problem
+from ..training.stopping import BLOW_UP
+from .model import FeedbackModel
+from .records import Record
+from .regressors import regressor_blocks
+from .windows import bridged
+
+#: Added to the mean squares of the scaled regressors, so that repeated ones can be solved.
+RIDGE = 1e-10
+#: The factors by which `calm` tries to pull in every pole.
+CONTRACTIONS = (1 - 0.5 ** np.arange(12.0)).tolist()
+
+
+def start_linear(model: FeedbackModel, records: Sequence[Record], frozen: Array | None) -> None:
+    """Make a scaled NARX network the least-squares ARX model, with units that add little yet."""
+    network, scaling = model.network, model.network.scaling
+    assert scaling is not None
+    n = network.n_inputs + 1
+    products = np.zeros((n + model.n_outputs,) * 2)
+    filled = [Record(each.u, bridged(each, scaling.y_offset), each.weights) for each in records]
+    for source in (records, filled):
+        for X, y, row_weights in regressor_blocks(model._wiring, source, model.warmup):
+            inputs = (X - scaling.x_offset) * scaling.x_gain
+            rows = np.column_stack([inputs, np.ones(len(X)), y - scaling.y_offset])
+            rows[:, n:] /= scaling.y_scale
+            rows *= np.sqrt(row_weights, dtype=np.float64)[:, None]
+            if np.isnan(y).any():
+                rows = rows[~np.isnan(y).any(axis=1)]
+            products += rows.T @ rows
+        if products[n - 1, n - 1] >= 2 * n or not any(each.has_missing for each in records):
+            break
+    products /= products[n - 1, n - 1] or 1
+    solution = np.linalg.solve(products[:n, :n] + RIDGE * np.eye(n), products[:n, n:])
+    unexplained = np.diagonal(products[n:, n:] - products[n:, :n] @ solution)
+
+    weights = network.weights.copy()
+    layers = network._layout.split(weights)
+    matrix, bias = layers[len(network.sizes) - 2]
+    assert bias is not None
+    matrix *= np.sqrt(unexplained.clip(RIDGE, 1))
+    layers[-1][0][:], bias[:] = solution[:-1], solution[-1]
+    np.copyto(network.weights, weights, where=True if frozen is None else ~frozen)
+
+
+def calm(model: FeedbackModel, problem: Problem, frozen: Array | None, variance: float) -> None:
+    """If the free run blows up, weaken the feedback to where it does best.
+
+    Scaling the weights of lag l by c ** l multiplies every pole of a linear model by c.
+    `variance` is that of the scaled outputs, summed.
+    """
+    wiring, start = model._wiring, model.weights.copy()
+    lags = np.where(wiring.signals >= wiring.n_inputs, wiring.lags, 0)
+
+    def contracted(factor: float) -> Array:
+        weights = start.copy()
+        for matrix in model.network._layout.input_matrices(weights):
+            matrix *= (factor**lags)[:, None]
+        return weights if frozen is None else np.where(frozen, start, weights)
+
+    def loss_at(weights: Array) -> float:
+        loss = float(problem.evaluate(weights, None, False)[0].sum())
+        return loss if math.isfinite(loss) else math.inf
+
+    if loss_at(start) > BLOW_UP * variance:
+        model.weights = min([start, *map(contracted, CONTRACTIONS)], key=loss_at)
