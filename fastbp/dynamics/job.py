@@ -15,6 +15,7 @@ from ..training.options import Options
 from ..training.problem import Problem
 from ..training.rows import RowProblem
 from ..training.split import held_out
+from ..training.stopping import BLOW_UP
 from . import scaling, starting
 from .model import FeedbackModel
 from .problem import NOTHING_MEASURED, SequenceProblem
@@ -94,7 +95,7 @@ def sequence_job(
             problem = SequenceProblem(model, records, windows, loss, threads)
             if not resumed and (fresh or options.max_iter):
                 spread = scaling.pooled_moments(records, "y").deviation / problem.output_scale
-                starting.calm(model, problem, frozen, max(float(spread @ spread), 1.0))
+                starting.calm(model, problem, frozen, BLOW_UP * max(float(spread @ spread), 1.0))
     validation = None
     if held is not None:
         with naming("validation"):

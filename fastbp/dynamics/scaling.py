@@ -34,7 +34,7 @@ def pooled_moments(records: Sequence[Record], signal: str) -> Moments:
     return Moments(lowest, highest, centre, spread, total)
 
 
-def _for_taps(wiring: Wiring, columns: Scaling) -> Scaling:
+def for_taps(wiring: Wiring, columns: Scaling) -> Scaling:
     """The network's scaling, from that of the columns of u and y."""
     centred = columns.y_offset * (not wiring.n_units)  # an innovation has no offset
     offsets = np.concatenate([columns.x_offset, centred, np.zeros(wiring.n_units)])
@@ -57,10 +57,10 @@ def _share_scales(model: FeedbackModel) -> None:
     """Give all lags of a column one scale, as the core needs, and keep the function."""
     network = model.network
     old, columns = network.scaling, column_scaling(model)
-    if old is None or old == _for_taps(model._wiring, columns):
+    if old is None or old == for_taps(model._wiring, columns):
         return
     gain = np.where(columns.x_gain == 0, 1, columns.x_gain)
-    new = _for_taps(model._wiring, Scaling(columns.x_offset, gain, old.y_offset, old.y_scale))
+    new = for_taps(model._wiring, Scaling(columns.x_offset, gain, old.y_offset, old.y_scale))
     weights = network.weights.astype(np.float64)
     biases = [bias for _, bias in network._layout.split(weights) if bias is not None]
     matrices = network._layout.input_matrices(weights)
@@ -75,7 +75,7 @@ def adapt(model: FeedbackModel, records: Sequence[Record]) -> None:
     wiring, network = model._wiring, model.network
     if network._is_fresh():
         inputs, outputs = pooled_moments(records, "u"), pooled_moments(records, "y")
-        network.scaling = _for_taps(wiring, _scaling.standardise(inputs, outputs, wiring.n_outputs))
+        network.scaling = for_taps(wiring, _scaling.standardise(inputs, outputs, wiring.n_outputs))
         return
     _share_scales(model)
 

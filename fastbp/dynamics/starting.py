@@ -1,13 +1,11 @@
 """Starting weights from which a free run can be trained."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from .._types import Array
 from ..training.problem import Problem
-from ..training.stopping import BLOW_UP
 from .model import FeedbackModel
 from .records import Record
 from .regressors import regressor_blocks
@@ -50,24 +48,28 @@ def start_linear(model: FeedbackModel, records: Sequence[Record], frozen: Array 
     np.copyto(network.weights, weights, where=True if frozen is None else ~frozen)
 
 
-def calm(model: FeedbackModel, problem: Problem, frozen: Array | None, variance: float) -> None:
-    """If the free run blows up, weaken the feedback to where it does best.
+def contracted(model: FeedbackModel, factor: float) -> Array:
+    """The weights with those of feedback at lag l scaled by ``factor ** l``.
 
-    Scaling the weights of lag l by c ** l multiplies every pole of a linear model by c.
-    `variance` is that of the scaled outputs, summed.
+    That multiplies every pole of a linear model by `factor`.
     """
-    wiring, start = model._wiring, model.weights.copy()
+    wiring, weights = model._wiring, model.weights.copy()
     lags = np.where(wiring.signals >= wiring.n_inputs, wiring.lags, 0)
+    for matrix in model.network._layout.input_matrices(weights):
+        matrix *= (factor**lags)[:, None]
+    return weights
 
-    def contracted(factor: float) -> Array:
-        weights = start.copy()
-        for matrix in model.network._layout.input_matrices(weights):
-            matrix *= (factor**lags)[:, None]
-        return weights if frozen is None else np.where(frozen, start, weights)
+
+def calm(model: FeedbackModel, problem: Problem, frozen: Array | None, worst: float) -> float:
+    """If the loss is above `worst`, weaken the feedback to where it does best. Returns the loss."""
 
     def loss_at(weights: Array) -> float:
-        loss = float(problem.evaluate(weights, None, False)[0].sum())
-        return loss if math.isfinite(loss) else math.inf
+        return float(problem.evaluate(weights, None, False)[0].sum())
 
-    if loss_at(start) > BLOW_UP * variance:
-        model.weights = min([start, *map(contracted, CONTRACTIONS)], key=loss_at)
+    if (loss := loss_at(model.weights)) <= worst:
+        return loss
+    trials = [contracted(model, factor) for factor in (1.0, *CONTRACTIONS)]
+    if frozen is not None:
+        trials = [np.where(frozen, model.weights, trial) for trial in trials]
+    model.weights = min(trials, key=loss_at)
+    return loss_at(model.weights)
