@@ -129,7 +129,9 @@ def simulated_split(name: str, seed: int = 0) -> Split:
     system, random = SYSTEMS[name], np.random.default_rng(seed)
     parts, scale = [], None
     for n in (system.rows, TEST_ROWS):
-        u, y = (part[SETTLING_ROWS:].reshape(n, -1) for part in system.run(random, n + SETTLING_ROWS))
+        u, y = (
+            part[SETTLING_ROWS:].reshape(n, -1) for part in system.run(random, n + SETTLING_ROWS)
+        )
         scale = y.std(axis=0) if scale is None else scale
         parts.append(Data(u, y / scale + system.noise * random.standard_normal(y.shape)))
     return Split(parts[0], None, parts[1])

@@ -58,7 +58,9 @@ def test_derivatives_match_differences(name, horizon, gaps):
 
     r = residuals(start, reference_run)
     directions = np.random.default_rng(1).standard_normal((4, len(start)))
-    moves = np.array([residuals(start + d) - residuals(start - d) for d in 1e-6 * directions]) / 2e-6
+    moves = (
+        np.array([residuals(start + d) - residuals(start - d) for d in 1e-6 * directions]) / 2e-6
+    )
     losses, gradient = problem.evaluate(start, output_weights, True)
     assert_close(losses.sum(), r @ r / 2, 1e-12)
     assert_close(problem.evaluate(start, output_weights, False)[0], losses, 1e-13)

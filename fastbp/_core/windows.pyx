@@ -167,7 +167,7 @@ cdef void load_window(const Plan* plan, const Batch* batch, const Window* window
 
 cdef void run_lanes(const Plan* plan, const Batch* batch, const Window* windows, ptrdiff_t rows,
                     const ptrdiff_t* starts, floating* signals) noexcept nogil:
-    """Runs up to a tile of windows side by side. `starts` are the positions of their first steps."""
+    """Runs up to a tile of windows side by side. `starts` has the position of each first step."""
     cdef const Net* net = &plan.net
     cdef ptrdiff_t t, i, lane, at, capacity = batch.capacity
     cdef floating* values

@@ -22,14 +22,14 @@ from .scaling import pooled_moments
 from .search.blocks import count_rows, cut_blocks
 from .search.fitting import Candidate, Fitter
 from .search.screening import Screen
-from .search.search import Search
+from .search.search import Freedom, Search
 from .search.structures import Structure, families
 from .wiring import MOST_LAG, Lags, at_most, read_lags
 
 #: The work of a search, in nanoseconds of one core: this for each square root of a measurement,
 #: up to a limit. More finds slightly better models.
 WORK_PER_ROOT = 4e8
-MOST_WORK = 9e10
+MOST_WORK = 1e11
 #: The share of `max_time` that the plan fills, since its work is only an estimate.
 PLANNED_SHARE = 0.7
 #: Measured rows, after the lags, below which there is nothing to choose by.
@@ -55,7 +55,7 @@ def _reach(records: Sequence[Record], max_lag: int) -> int:
 
 def _series_horizon(structure: Structure, records: Sequence[Record], fitter: Fitter) -> int | None:
     records = [record for record in records if len(record) > structure.warmup]
-    linear = fitter.start(Candidate(structure, (), 0.0), records, 0)
+    linear = fitter.start(Candidate(structure, (), 0.0), records, 0).model
     return next((k for k in SERIES_HORIZONS if fitter.error(linear, records, k) > LOST_SHARE), None)
 
 
@@ -149,6 +149,12 @@ def identify(
         fitter.deadline = started + seconds
         budget = max(1.0, min(budget, PLANNED_SHARE * seconds * threads * 1e9))
 
+    freedom = Freedom(
+        range(1 - feedthrough, reach + 1) if given[0] is None else None,
+        range(1, reach + 1) if given[1] is None else None,
+        layers,
+    )
+
     def named(model: NARX) -> NARX:
         model._input_names, model._output_names = inputs.names, outputs.names
         return model
@@ -159,7 +165,7 @@ def identify(
         Progress(progress, 100, "identify") as bar,
         ThreadPoolExecutor(threads) as pool,
     ):
-        search = Search(records, blocks, fitter, layers, budget, seed, pool, bar)
+        search = Search(records, blocks, fitter, freedom, budget, seed, pool, bar)
         try:
             proposed = families(Screen(records, fitter.scaling, 1 - feedthrough, reach), *given)
             if not proposed:

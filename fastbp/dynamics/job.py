@@ -49,7 +49,9 @@ def _split(
         if cut < len(record):
             held.append(record.cut(cut - warmup, len(record)))
     if not held:
-        raise ValueError("There is only one row to predict, so none can be held out for validation.")
+        raise ValueError(
+            "There is only one row to predict, so none can be held out for validation."
+        )
     return kept, held
 
 

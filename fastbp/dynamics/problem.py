@@ -143,7 +143,7 @@ class SequenceProblem(Problem):
             total += float(losses.sum()) * part.n_rows
             # Each batch pulls in proportion to its rows, as it does in the mean.
             gradient *= part.n_rows * len(batches) / self.n_rows
-            if np.isfinite(length := np.linalg.norm(gradient)):
+            if np.isfinite(length := float(np.linalg.norm(gradient))):
                 gradient *= LONGEST_GRADIENT / max(length, LONGEST_GRADIENT)
                 updater.step(gradient.astype(weights.dtype))
         return total / self.n_rows

@@ -30,7 +30,10 @@ def pooled_moments(records: Sequence[Record], signal: str) -> Moments:
     share, seen = weight / np.where(total > 0, total, 1), (weight > 0) | (total == 0)
     centre = (share * mean).sum(axis=0)
     spread = np.hypot.reduce(np.sqrt(share) * np.hypot(deviation, mean - centre), axis=0)
-    lowest, highest = low.min(0, where=seen, initial=np.inf), high.max(0, where=seen, initial=-np.inf)
+    lowest, highest = (
+        low.min(0, where=seen, initial=np.inf),
+        high.max(0, where=seen, initial=-np.inf),
+    )
     return Moments(lowest, highest, centre, spread, total)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..narx import NARX
 from ..records import Record
 from ..windows import bridged
-from .fitting import Candidate, Fitter
+from .fitting import Fitter, Trainee
 
 #: A model whose error on the records is more than this many times the median has failed.
 FAILED = 2.0
@@ -19,7 +19,7 @@ TEACHING_ITERATIONS = 30
 
 
 def _probes(records: Sequence[Record], first: int, fitter: Fitter) -> list[Record]:
-    """Likely inputs that no model has seen: the recorded ones backwards, and with halves swapped."""
+    """Likely inputs that no model has seen: the recorded ones backwards, and rotated."""
     return [
         Record(
             np.concatenate([record.u[:first], u]),
@@ -30,25 +30,24 @@ def _probes(records: Sequence[Record], first: int, fitter: Fitter) -> list[Recor
     ]
 
 
-def consensus(
-    finalists: Sequence[tuple[Candidate, NARX]], records: Sequence[Record], fitter: Fitter
-) -> NARX:
-    first = max(model.warmup for _, model in finalists)
+def consensus(finalists: Sequence[Trainee], records: Sequence[Record], fitter: Fitter) -> NARX:
+    """`finalists` come best first."""
+    first = max(each.model.warmup for each in finalists)
     usable = [record for record in records if len(record) > first]
-    errors = np.array([fitter.error(model, usable) for _, model in finalists])
+    errors = np.array([fitter.error(each.model, usable) for each in finalists])
     most = FAILED * np.median(errors)
-    sound = [pair for pair, error in zip(finalists, errors, strict=True) if error <= most]
-    if len(sound) < 3 or sound[0][1].n_inputs == 0:
-        return sound[0][1]
+    sound = [each for each, error in zip(finalists, errors, strict=True) if error <= most]
+    if len(sound) < 3 or sound[0].model.n_inputs == 0:
+        return sound[0].model
 
-    probes, lessons, distances = _probes(usable, first, fitter), [], np.zeros(len(sound))
-    for probe in probes:
-        runs = np.array([model._simulate(probe.u, probe.y, None) for _, model in sound])
+    lessons, distances = [], np.zeros(len(sound))
+    for probe in _probes(usable, first, fitter):
+        runs = np.array([each.model._simulate(probe.u, probe.y, None) for each in sound])
         runs[~np.isfinite(runs)] = np.finfo(np.float32).max
         median = np.median(runs, axis=0)
         distances += (((runs - median) / fitter.scaling.y_scale) ** 2).sum(axis=(1, 2))
         lessons.append(Record(probe.u, median))
-    candidate, typical = sound[int(distances.argmin())]
+    typical = sound[int(distances.argmin())]
     student = typical.copy()
-    fitter.train(student, candidate.shrinkage, usable, TEACHING_ITERATIONS, lessons=lessons)
-    return student if fitter.error(student, usable) <= most else typical
+    fitter.train(student, usable, TEACHING_ITERATIONS, lessons=lessons)
+    return (student if fitter.error(student.model, usable) <= most else typical).model

@@ -7,7 +7,7 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..._layout import Layout
 from ..._losses import Loss
 from ..._scaling import Scaling
 from ...training import loop
+from ...training.methods.lm import LM, LMStepper
 from ...training.options import read_options
 from ...training.problem import Problem
 from .. import starting
@@ -25,7 +26,7 @@ from ..problem import SequenceProblem
 from ..records import Record
 from ..scaling import for_taps
 from ..windows import FREE_RUN_ROWS, bridged, cut_windows
-from . import stability
+from . import growing, stability
 from .structures import Structure
 
 SQUARED = Loss("squared")
@@ -39,7 +40,7 @@ WINDOW_ROWS = (64, 512)
 #: Iterations between estimates of the noise, which sets the penalty. Each wait is 4 times the last.
 FIRST_PERIOD = 10
 #: Training ends when ten iterations gain less than this share.
-TOLERANCE = 3e-4
+TOLERANCE = 1e-4
 #: The errors of a free run are taken to be related over at most this many rows.
 LONGEST_CORRELATION = 32
 #: A loss below this is rounding.
@@ -65,9 +66,35 @@ def _covers(n_rows: int) -> int:
 def iteration_work(candidate: Candidate, n_rows: int) -> float:
     """Of one iteration at the full horizon: passes, matrix, factorisation, serial run, Python."""
     n, n_outputs = candidate.n_weights, len(candidate.structure.output_lags)
-    row_work = 40 + n_outputs * (n / 2 + n * n / 130)
+    row_work = 40 + n_outputs * (n / 2 + n * n / 100)
     serial = 160 * min(n_rows, FREE_RUN_ROWS)
     return (1 + _covers(n_rows)) * n_rows * row_work + n**3 / 60 + serial + 1.5e5
+
+
+@dataclass(frozen=True)
+class _WarmLM(LM):
+    """Starts from an earlier run's damping, which would take a dozen steps to find again."""
+
+    earlier: LMStepper | None = None
+
+    def stepper(self, seed: int) -> LMStepper:
+        stepper = super().stepper(seed)
+        if self.earlier is not None:
+            stepper.damping = self.earlier.damping
+            stepper.largest_diagonal = self.earlier.largest_diagonal
+        return stepper
+
+
+@dataclass
+class Trainee:
+    """A candidate's model, and where its training stands."""
+
+    candidate: Candidate
+    model: NARX
+    method: LM = field(default_factory=LM)
+
+    def copy(self) -> "Trainee":
+        return replace(self, model=self.model.copy())
 
 
 @dataclass
@@ -84,8 +111,7 @@ class Fitter:
     def must_stop(self, _: object = None) -> bool:
         return self.cancelled.is_set() or time.perf_counter() > self.deadline
 
-    def start(self, candidate: Candidate, records: Sequence[Record], seed: int) -> NARX:
-        """A new model, trained up to the full horizon."""
+    def _build(self, candidate: Candidate, seed: int) -> NARX:
         model = NARX(
             len(self.scaling.x_gain),
             len(self.scaling.y_scale),
@@ -95,6 +121,18 @@ class Fitter:
             seed=seed,
         )
         model.network.scaling = for_taps(model._wiring, self.scaling)
+        return model
+
+    def grow(self, smaller: Trainee, candidate: Candidate, seed: int) -> Trainee:
+        """A model with the function of `smaller`, and more lags or units."""
+        model = self._build(candidate, seed)
+        growing.embed(smaller.model, model)
+        return Trainee(candidate, model, smaller.method)
+
+    def start(self, candidate: Candidate, records: Sequence[Record], seed: int) -> Trainee:
+        """A new model, trained up to the full horizon."""
+        model = self._build(candidate, seed)
+        trainee = Trainee(candidate, model)
         starting.start_linear(model, records, None)
         stability.stabilise(model)
         for horizon, iterations in FIRST_STAGES:
@@ -103,13 +141,12 @@ class Fitter:
                 if problem is None:
                     windows = cut_windows(model, records, horizon)
                     problem = SequenceProblem(model, records, windows, SQUARED, 1)
-                self._descend(model, problem, candidate.shrinkage, iterations)
-        return model
+                self._descend(trainee, problem, 1.0, iterations)
+        return trainee
 
     def train(
         self,
-        model: NARX,
-        shrinkage: float,
+        trainee: Trainee,
         records: Sequence[Record],
         iterations: int,
         *,
@@ -120,6 +157,7 @@ class Fitter:
 
         `lessons` are more records to follow, which were not measured.
         """
+        model = trainee.model
         n_rows = sum(len(record) - model.warmup for record in records)
         length = self.horizon or int(np.clip(n_rows // 8, *WINDOW_ROWS))
         both = [*records, *lessons]
@@ -130,8 +168,8 @@ class Fitter:
         elif self.horizon is None and n_rows < 16 * FREE_RUN_ROWS:
             windows = cut_windows(model, both, length)
         problem = SequenceProblem(model, both, windows, SQUARED, threads)
-        shrinkage *= (1 + covers) * self._correlation_time(model, max(records, key=len))
-        return self._descend(model, problem, shrinkage, iterations)
+        repeats = (1 + covers) * self._correlation_time(model, max(records, key=len))
+        return self._descend(trainee, problem, repeats, iterations)
 
     def _correlation_time(self, model: NARX, record: Record) -> float:
         """How many rows of free-run errors are worth one independent error.
@@ -153,12 +191,15 @@ class Fitter:
         ratio = (stretches.sum(axis=1) ** 2).sum() / (stretches**2).sum()
         return float(ratio) if ratio > 1 else 1.0
 
-    def _descend(self, model: NARX, problem: Problem, shrinkage: float, iterations: int) -> int:
+    def _descend(self, trainee: Trainee, problem: Problem, repeats: float, iterations: int) -> int:
+        """`repeats` of the problem's rows hold one independent error."""
+        model, shrinkage = trainee.model, trainee.candidate.shrinkage * repeats
         loss = starting.calm(model, problem, None, problem.n_outputs / 2)
         fenced = stability.radius(model) > stability.SAFE_RADIUS - stability.MARGIN
         done, period = 0, FIRST_PERIOD
         while done < iterations and ROUNDING < loss < math.inf and not self.must_stop():
             arguments = {
+                "method": trainee.method,
                 "l2": shrinkage * min(2 * loss / problem.n_outputs, 1),
                 "max_iter": min(period, iterations - done),
                 "tol": TOLERANCE,
@@ -172,6 +213,9 @@ class Fitter:
             if not fenced and stability.radius(model) > 1:
                 model.weights, fenced = before, True
                 continue
+            last = report._run.stepper
+            assert isinstance(last, LMStepper)
+            trainee.method = _WarmLM(earlier=last) if report.stop_reason == "max_iter" else LM()
             done += max(report.iterations, 1)
             if report.stop_reason != "max_iter" and report.loss > loss / 2:
                 break

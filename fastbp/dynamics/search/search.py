@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,18 +14,22 @@ from ..records import Record
 from . import blocks
 from .blocks import Block, Fold
 from .consensus import consensus
-from .fitting import Candidate, Fitter, iteration_work
+from .fitting import Candidate, Fitter, Trainee, iteration_work
+from .growing import thickened
 from .structures import Structure
 
-#: The share of the work that is spent by the end of each phase.
-LAGS_SHARE, SETTINGS_SHARE, RACE_SHARES = 0.3, 0.48, (0.64, 0.85)
-COMMITTEE_SHARE = 0.7
+#: The share of the work that is spent when lags, and then settings, are chosen; and the share of
+#: each later round.
+LAGS_SHARE, SETTINGS_SHARE, RACE_SHARES = 0.3, 0.45, (0.1, 0.12, 0.12, 0.12)
+COMMITTEE_SHARE, LAST_SHARE = 0.2, 0.2
+#: The most that one trial may take.
+TRIAL_SHARE = 0.08
 #: Rows and iterations of a first trial. More judge better; fewer leave room for more candidates.
 TRIAL_ROWS = 10_000
-TRIAL_ITERATIONS = 30
+TRIAL_ITERATIONS, CROSS_VALIDATED_ITERATIONS = 45, 25
 #: What the shorter horizons cost, in iterations at the full one.
 START_ITERATIONS = 12
-#: The most iterations of any later round, for each weight and in all.
+#: The most iterations of any later round, for each row and in all.
 ITERATIONS_PER_ROW = 0.06
 MOST_ITERATIONS = 1000
 
@@ -50,12 +54,21 @@ COMMITTEE, TIE, LAST_ITERATIONS = 6, 0.6, 15
 ERROR_RANGE = (1e-20, 1e4)
 
 
+class Freedom(NamedTuple):
+    """The lags that may be chosen, or None where they are given; and any given layers."""
+
+    input_lags: range | None
+    output_lags: range | None
+    hidden: tuple[int, ...] | None
+
+
 @dataclass(frozen=True)
 class Entry:
     """A candidate with a model for each fold."""
 
     candidate: Candidate
-    models: list[NARX]
+    #: Empty before the first trial; those of a smaller candidate before it has grown.
+    trainees: list[Trainee]
     #: The mean log of the held-out errors, with the price of the weights. Lower is better.
     score: float
 
@@ -66,13 +79,14 @@ class Search:
         records: Sequence[Record],
         all_blocks: list[Block],
         fitter: Fitter,
-        hidden: tuple[int, ...] | None,
+        freedom: Freedom,
         budget: float,
         seed: int | None,
         pool: Executor,
         bar: Progress,
     ) -> None:
-        self.records, self.fitter, self.hidden, self.budget = records, fitter, hidden, budget
+        self.records, self.fitter, self.budget = records, fitter, budget
+        self.freedom, self.hidden = freedom, freedom.hidden
         self.pool, self.bar, self.random = pool, bar, np.random.default_rng(seed)
         self.n_rows = blocks.count_rows(all_blocks)
         self.most_weights = self.n_rows * records[0].y.shape[1] / CELLS_PER_WEIGHT
@@ -91,7 +105,7 @@ class Search:
 
     def _ranked(self, entries: Iterable[Entry]) -> list[Entry]:
         ranked = sorted(entries, key=lambda entry: entry.score)
-        self.best = ranked[0].models[0]
+        self.best = ranked[0].trainees[0].model
         return ranked
 
     def _first_candidate(self, structure: Structure) -> Candidate:
@@ -154,54 +168,77 @@ class Search:
     def _try(self, candidates: Iterable[Candidate], share: float) -> bool:
         """Give new candidates a short trial, as far as the work allows. False if none got one."""
         folds = [fold.thinned(TRIAL_ROWS) for fold in self.folds]
-        taken, planned = [], self.spent
+        count = TRIAL_ITERATIONS if len(folds) == 1 else CROSS_VALIDATED_ITERATIONS
+        taken: list[Entry] = []
+        planned = self.spent
         for candidate in dict.fromkeys(candidates):
-            work = (START_ITERATIONS + TRIAL_ITERATIONS) * self._work(candidate, folds)
-            fits = planned + work <= share * self.budget and not self.fitter.must_stop()
+            work = (START_ITERATIONS + count) * self._work(candidate, folds)
+            fits = work <= min(share * self.budget - planned, TRIAL_SHARE * self.budget)
+            fits = fits and not self.fitter.must_stop()
             small = candidate.n_weights <= self.most_weights or self.hidden is not None
             if candidate not in self.tried and ((fits and small) or not (self.tried or taken)):
                 taken.append(Entry(candidate, [], math.inf))
                 planned += work
-        for entry in self._advance(taken, folds, [TRIAL_ITERATIONS] * len(taken)):
+        for entry in self._advance(taken, folds, [count] * len(taken)):
             self.tried[entry.candidate] = entry
         return bool(self._ranked(self.tried.values()) and taken)
 
     def _round(self, field: list[Entry], share: float) -> list[Entry]:
-        """The entries after longer training, with equal work each until `share` is spent."""
+        """The entries after longer training, which divides `share` of the work equally."""
         if self.fitter.must_stop():
             return []
-        each = (share * self.budget - self.spent) / len(field)
+        each = share * self.budget / len(field)
         counts = [self._iterations(each / self._work(e.candidate, self.folds)) for e in field]
         return self._advance(field, self.folds, counts)
 
+    def _larger(self, entry: Entry) -> list[Entry]:
+        """The entry with more units, and with more lags."""
+        candidate = entry.candidate
+        if len(candidate.hidden) != 1:
+            return []
+        lags = (
+            own if allowed is None else thickened(own, allowed)
+            for own, allowed in zip(candidate.structure, self.freedom[:2], strict=True)
+        )
+        return [
+            Entry(larger, entry.trainees, math.inf)
+            for larger in (
+                self._resized(candidate, 1),
+                candidate._replace(structure=Structure(*lags)),
+            )
+            if candidate.n_weights < larger.n_weights <= self.most_weights
+        ]
+
     def _race(self, threads: int) -> NARX:
-        """For long records. A trial undersells a large model, so each leader races a larger one."""
-        field = self._ranked(self.tried.values())[:LEADERS]
-        restarts = [Entry(self._resized(entry.candidate, 1), [], math.inf) for entry in field]
+        """For long records. A trial undersells a large model, so the leader keeps growing."""
+        ranked = self._ranked(self.tried.values())
+        # The best of each structure, and a restart of the best of all.
+        field = list({entry.candidate.structure: entry for entry in reversed(ranked)}.values())
+        field = self._ranked(field)[:LEADERS]
+        entrants = [*field, Entry(field[0].candidate, [], math.inf)]
         for share in RACE_SHARES:
-            field = self._ranked(self._round(field + restarts, share) or field)[:FINALISTS]
-            restarts = []
-        winner = field[0]
+            field = self._ranked(self._round(entrants, share) + field[:1])
+            entrants = field[:FINALISTS] + self._larger(field[0])
+        winner = field[0].trainees[0]
         work = iteration_work(winner.candidate, self.n_rows)
-        count = self._iterations((self.budget - self.spent) / work)
-        return self._on_every_row(winner.candidate, winner.models[0], count, threads)
+        count = self._iterations(min(self.budget - self.spent, LAST_SHARE * self.budget) / work)
+        return self._on_every_row(winner, count, threads).model
 
     def _combine(self) -> NARX:
         """For short records, which cannot tell the good candidates apart."""
         trials = self._ranked(self.tried.values())
         field = self._ranked(trials + self._round(trials[:LEADERS], COMMITTEE_SHARE))
-        near = [entry for entry in field[:COMMITTEE] if entry.score <= field[0].score + TIE]
         if not field[0].candidate.hidden or self.fitter.must_stop():
-            return self._on_every_row(field[0].candidate, field[0].models[0], TRIAL_ITERATIONS)
-        tasks = [(e.candidate, model, LAST_ITERATIONS) for e in near for model in e.models]
-        models = self._map(self._on_every_row, tasks)
-        finalists = [(task[0], model) for task, model in zip(tasks, models, strict=True)]
-        return consensus(finalists, self.records, self.fitter)
+            return self._on_every_row(field[0].trainees[0], TRIAL_ITERATIONS).model
+        near = [entry for entry in field[:COMMITTEE] if entry.score <= field[0].score + TIE]
+        tasks = [(trainee, LAST_ITERATIONS) for entry in near for trainee in entry.trainees]
+        return consensus(self._map(self._on_every_row, tasks), self.records, self.fitter)
 
-    def _on_every_row(self, candidate: Candidate, start: NARX, count: int, threads: int = 1) -> NARX:
-        model, records = start.copy(), [each for each in self.records if len(each) > start.warmup]
-        self.fitter.train(model, candidate.shrinkage, records, count, threads=threads)
-        return model
+    def _on_every_row(self, start: Trainee, count: int, threads: int = 1) -> Trainee:
+        trainee = start.copy()
+        records = [record for record in self.records if len(record) > start.model.warmup]
+        self.fitter.train(trainee, records, count, threads=threads)
+        return trainee
 
     def _iterations(self, affordable: float) -> int:
         return int(max(1, min(affordable, ITERATIONS_PER_ROW * self.n_rows + 20, MOST_ITERATIONS)))
@@ -218,26 +255,28 @@ class Search:
         ]
         results, advanced = iter(self._map(self._fit, tasks)), []
         for entry in entries:
-            models, errors, works = zip(*(next(results) for _ in folds), strict=True)
+            trainees, errors, works = zip(*(next(results) for _ in folds), strict=True)
             score = np.log(np.clip(errors, *ERROR_RANGE)).mean()
             score += PARSIMONY * math.log(entry.candidate.n_weights)
-            advanced.append(Entry(entry.candidate, list(models), float(score)))
+            advanced.append(Entry(entry.candidate, list(trainees), float(score)))
             self.spent += sum(works)
         self.bar.update(min(int(100 * self.spent / self.budget), 100))
         return advanced
 
     def _fit(
         self, entry: Entry, number: int, fold: Fold, count: int, seed: int
-    ) -> tuple[NARX, float, float]:
+    ) -> tuple[Trainee, float, float]:
         """One fold's model, its held-out error and the work that it took."""
         candidate = entry.candidate
         kept, held = fold.sides(candidate.structure.warmup)
-        if entry.models:
-            model, done = entry.models[number].copy(), 0
+        if not entry.trainees:
+            trainee, done = self.fitter.start(candidate, kept, seed), START_ITERATIONS
+        elif entry.trainees[number].candidate == candidate:
+            trainee, done = entry.trainees[number].copy(), 0
         else:
-            model, done = self.fitter.start(candidate, kept, seed), START_ITERATIONS
-        done += self.fitter.train(model, candidate.shrinkage, kept, count)
-        return model, self.fitter.error(model, held), done * self._work(candidate, [fold])
+            trainee, done = self.fitter.grow(entry.trainees[number], candidate, seed), 0
+        done += self.fitter.train(trainee, kept, count)
+        return trainee, self.fitter.error(trainee.model, held), done * self._work(candidate, [fold])
 
     def _map(self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
         def quietly(task: tuple[Any, ...]) -> Any:

@@ -57,7 +57,7 @@ def families(
 ) -> list[list[Structure]]:
     """Lags that are given replace those of every structure."""
     found = [screen.dead_time(column) for column in range(screen.n_inputs)]
-    immediate = [screen.first_lag] * screen.n_inputs
+    immediate: list[int | None] = [screen.first_lag] * screen.n_inputs
     # A regression can miss an early or a purely joint effect, so no delay at all is tried too.
     late = [delay is None or delay > screen.first_lag + 1 for delay in found]
     delayed = any(late) and set(found) != {None}
