@@ -4,6 +4,12 @@
 
 #include "vecmath.h"
 
+/* In the order of ACTIVATIONS in fastbp/_names.py. */
+#define EACH_ACTIVATION(f) \
+    f(FBP_LINEAR) f(FBP_TANH) f(FBP_LOGISTIC) f(FBP_RELU) f(FBP_SOFTPLUS) f(FBP_SILU) f(FBP_SIN)
+#define ENUMERATE(name) name,
+enum activation { EACH_ACTIVATION(ENUMERATE) };
+
 #define TOGETHER (REGISTERS == 32 ? 4 : 2)
 
 INLINE vec logistic(vec x, vec *slope)
@@ -88,14 +94,8 @@ static void activate(int activation, void *values, void *slopes, ptrdiff_t units
     case name:                                                          \
         if (slopes) activate_lines(name, values, slopes, units, count); \
         else activate_lines(name, values, NULL, units, count);          \
-        break
-        CASE(FBP_LINEAR);
-        CASE(FBP_TANH);
-        CASE(FBP_LOGISTIC);
-        CASE(FBP_RELU);
-        CASE(FBP_SOFTPLUS);
-        CASE(FBP_SILU);
-        CASE(FBP_SIN);
+        break;
+        EACH_ACTIVATION(CASE)
 #undef CASE
     }
 }

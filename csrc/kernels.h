@@ -20,10 +20,8 @@
 #define FBP_LINE 256
 #define FBP_ALIGNMENT 64
 
-/* These four follow the order of the names in fastbp/_names.py. */
-enum fbp_activation { FBP_LINEAR, FBP_TANH, FBP_LOGISTIC, FBP_RELU, FBP_SOFTPLUS, FBP_SILU, FBP_SIN };
+/* In the order of OUTPUTS in fastbp/_names.py. activations.h and losses.h number their own kinds. */
 enum fbp_output { FBP_OUTPUT_LINEAR, FBP_OUTPUT_LOGISTIC, FBP_OUTPUT_SOFTMAX };
-enum fbp_loss_kind { FBP_SQUARED, FBP_HUBER, FBP_CROSS_ENTROPY };
 enum fbp_type { FBP_F64, FBP_F32, FBP_I8, FBP_U8, FBP_I16, FBP_U16, FBP_I32, FBP_I64 };
 
 /* What a product does with the values already in its destination. */

@@ -5,6 +5,9 @@
 
 #include "activations.h"
 
+/* In the order of LOSSES in fastbp/_names.py. */
+enum loss_kind { FBP_SQUARED, FBP_HUBER, FBP_CROSS_ENTROPY };
+
 /* Replaces raw outputs by probabilities. If `surprise` is not NULL it receives -log(p). */
 INLINE void softmax(real *values, ptrdiff_t units, real *surprise)
 {

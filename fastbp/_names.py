@@ -1,4 +1,4 @@
-"""The names that users give, in the order of the enums in csrc/kernels.h."""
+"""The names that users give, in the order of the enums in csrc/."""
 
 ACTIVATIONS = ("linear", "tanh", "logistic", "relu", "softplus", "silu", "sin")
 OUTPUTS = ("linear", "logistic", "softmax")

@@ -159,6 +159,7 @@ def test_the_instruction_set_can_be_forced_and_seen(tmp_path):
 
 def test_a_source_folder_with_no_binary_says_so(tmp_path):
     (tmp_path / "fastbp" / "_core").mkdir(parents=True)
+    (tmp_path / "fastbp" / "_core" / "__init__.py").touch()
     (tmp_path / "fastbp" / "__init__.py").write_text((ROOT / "fastbp" / "__init__.py").read_text())
     assert "source checkout" in run_python("import fastbp", cwd=tmp_path, check=False).stderr
 

@@ -18,7 +18,7 @@ cdef ptrdiff_t ROW_PADDING = 16
 @cython.final
 @cython.auto_pickle(False)
 cdef class Engine:
-    """Activations and the output are numbered as in kernels.h. The weights are shared."""
+    """Activations and the output are numbered as in _names.py. The weights are shared."""
 
     def __cinit__(self, sizes, activations, int output, bint bypass, cnp.ndarray weights not None):
         cdef Net* net = &self.net

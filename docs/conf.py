@@ -1,0 +1,14 @@
+"""Build the site with ``sphinx-build -W docs site``."""
+
+import fastbp
+
+project = "fastbp"
+release = fastbp.__version__
+copyright = "The fastbp developers"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme = "furo"
+default_role = "code"
+myst_heading_anchors = 3
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+napoleon_use_ivar = True
