@@ -56,7 +56,8 @@ class Ensemble(Embeddable):
         self._flat = self._label_column = False
         self._spread: Spread | None = None
         self._coverage: Coverage | None = None
-        self._account = ""
+        #: What `fit` tried, as text, and the most iterations in a member's last run.
+        self._account, self._iterations = "", 0
 
     def _read_classes(self, classes: Table) -> Array | None:
         if self._members[0].output == "linear":
@@ -242,6 +243,7 @@ class Ensemble(Embeddable):
             "spread": None if self._spread is None else self._spread.state(),
             "coverage": None if self._coverage is None else self._coverage.state(),
             "account": self._account,
+            "iterations": self._iterations,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -251,7 +253,7 @@ class Ensemble(Embeddable):
             classes=None if state["classes"] is None else _labels.decode(state["classes"]),
         )
         self._flat, self._account = bool(state["flat"]), str(state["account"])
-        self._label_column = bool(state["label_column"])
+        self._label_column, self._iterations = bool(state["label_column"]), int(state["iterations"])
         if self._flat and (self.n_outputs > 1 or self._classes is not None):
             raise ValueError("only a regression with one output can drop the output axis")
         if state["spread"] is not None:

@@ -18,6 +18,7 @@ def _cells(trial: Trial) -> list[str]:
     extras = {
         "evidence": recipe.l2 == "evidence",
         "relevance": recipe.relevance,
+        "jitter": recipe.jitter > 0,
         "Huber": recipe.huber is not None,
     }
     return [
@@ -50,7 +51,7 @@ def describe(search: Search, assembly: Assembly, reason: str) -> str:
     lines = _table(search, Counter(member.trial for member in assembly.kept))
     chosen = f"Chosen because {reason}"
     if len(assembly.counts) > 1:
-        chosen += f" ({search.error(assembly.counts):.4g})"
+        chosen += f" (together {search.error(assembly.counts):.4g})"
     lines.append(f"{chosen}.")
     if search.n_folds:
         n_held = len(search.trainer.held_rows(search.n_folds))

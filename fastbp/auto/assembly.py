@@ -69,6 +69,7 @@ class Assembly:
             [self._published(m.trained.net) for m in kept], classes=self.sample.classes
         )
         model._coverage = coverage
+        model._iterations = max(member.trained.iterations for member in kept)
         if self.spread is not None:
             draws = [
                 np.zeros((0, len(m.trained.net.weights))) if m.draws is None else m.draws

@@ -13,6 +13,7 @@ from ..training import loop
 from ..training.options import read_options
 from ..training.row_job import dataset_job
 from ..training.split import held_out
+from ..uncertainty.normal import half_width
 from ..uncertainty.spread import Spread, variance_terms
 from .scoring import SMALLEST_ERROR
 
@@ -22,6 +23,8 @@ LEAST_MODEL_SHARE = 0.1
 #: The constant term keeps this share of the typical squared residual, against overconfidence.
 LEAST_NOISE_SHARE = 0.05
 MIXING_ROUNDS = 60
+#: The intervals whose coverage is checked. Heavy tails make the likeliest variance too small.
+LEVEL = 0.95
 #: The noise may vary with the input if that gains this many standard errors of log-likelihood.
 NOISE_MARGIN = 1.5
 #: The noise network: the fewest and most rows, its units, its iterations, the most weights for LM.
@@ -62,9 +65,19 @@ def _mix(terms: Array, held: HeldOut) -> Array:
         pull = np.einsum("kro,ro->ko", terms, weights * squares / variance**2)
         push = np.einsum("kro,ro->ko", terms, weights / variance)
         mixture = np.maximum(mixture * pull / np.maximum(push, 1e-300), least)
-    # With few rows the variance is itself uncertain: widen it as Student's t would at 95%.
-    n_rows = 1 / (weights**2).sum(axis=0)
-    return mixture * (1 + 1.2 / n_rows + 3 / n_rows**2) ** 2
+    return mixture
+
+
+def _widened(terms: Array, mixture: Array, held: HeldOut) -> Array:
+    """The mixture, scaled up where its 95% intervals hold fewer of the held-out rows than that."""
+    ratios = held.residuals**2 / np.einsum("kro,ko->ro", terms, mixture)
+    order = np.argsort(ratios, axis=0)
+    covered = np.cumsum(np.take_along_axis(held.weights, order, axis=0), axis=0)
+    place = np.take_along_axis(order, (covered >= LEVEL).argmax(axis=0)[None], axis=0)
+    needed = np.take_along_axis(ratios, place, axis=0)[0] / half_width(LEVEL) ** 2
+    # With few rows the variance is itself uncertain: widen it as Student's t would.
+    inverse_rows = (held.weights**2).sum(axis=0)
+    return mixture * np.maximum(needed, (1 + 1.2 * inverse_rows + 3 * inverse_rows**2) ** 2)
 
 
 def _surprise(terms: Array, mixture: Array, held: HeldOut) -> Array:
@@ -76,7 +89,8 @@ def _surprise(terms: Array, mixture: Array, held: HeldOut) -> Array:
 def calibrate_spread(held: HeldOut, out_of_time: Callable[[], bool], seed: int) -> Spread:
     """The variance for members whose draws are still to come."""
     terms = variance_terms(held.model_variance, None)
-    plain = Spread([], _mix(terms, held))
+    even = _mix(terms, held)
+    plain = Spread([], _widened(terms, even, held))
     n_rows = len(held.X)
     half = held_out(n_rows, 0.5, np.random.default_rng(seed), held.units)
     if min(half.sum(), (~half).sum()) < NOISE_ROWS[0] / 2 or out_of_time():
@@ -97,7 +111,7 @@ def calibrate_spread(held: HeldOut, out_of_time: Callable[[], bool], seed: int) 
         )
     varying = variance_terms(held.model_variance, log_size)
     mixture = _mix(varying, held)
-    gains = _surprise(terms, plain.mixture, held) - _surprise(varying, mixture, held)
+    gains = _surprise(terms, even, held) - _surprise(varying, mixture, held)
     varies = gains.mean(axis=0) > NOISE_MARGIN * gains.std(axis=0) / np.sqrt(n_rows)
     varies &= gains.sum(axis=0) > 2 / n_rows
     if not varies.any():
@@ -105,6 +119,7 @@ def calibrate_spread(held: HeldOut, out_of_time: Callable[[], bool], seed: int) 
     net = _noise_network(data, np.arange(n_rows), out_of_time, seed)
     if out_of_time():
         return plain
+    mixture = _widened(varying, mixture, held)
     mixture[:, ~varies] = 0
     mixture[: len(terms), ~varies] = plain.mixture[:, ~varies]
     return Spread([], mixture, net, _usual_range(net.predict(inputs, threads=1)))

@@ -2,6 +2,7 @@
 
 import math
 import time
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,7 @@ from ..training.options import read_options
 from ..training.report import Report
 from ..training.rows import RowProblem
 from ..training.solvers.choice import SOLVERS
+from .jitter import JitteredRows
 from .sample import Sample
 from .sizing import allowance
 
@@ -50,6 +52,8 @@ class Recipe:
     relevance: bool = False
     #: Huber's threshold; None for the output's usual loss.
     huber: float | None = None
+    #: The noise on the inputs of mini-batches, as a share of each input's deviation.
+    jitter: float = 0.0
 
     @property
     def is_convex(self) -> bool:
@@ -68,6 +72,7 @@ class Trained:
     net: Network
     prior: Prior
     loss: float
+    iterations: int = 0
 
 
 def new_network(recipe: Recipe, sample: Sample, seed: int) -> Network:
@@ -141,6 +146,11 @@ def train_network(
     def should_stop(report: Report) -> bool:
         return out_of_time() or (max_iter is None and _has_levelled(report))
 
+    problem, iterations = rows_of(net, data, recipe, threads), 0
+    if recipe.jitter:
+        gain = sample.scaling.x_gain
+        deviations = np.divide(recipe.jitter, gain, out=np.zeros(len(gain)), where=gain > 0)
+        problem = JitteredRows(problem, deviations, zlib.crc32(net.weights.data))
     ends = np.cumsum([0] + [count for _, count in stages]).round()
     for stage, ((method, _), count) in enumerate(zip(stages, np.diff(ends), strict=True)):
         if count == 0 or out_of_time():
@@ -149,11 +159,12 @@ def train_network(
             _weigh_inputs(net, sample)
         arguments = {"method": method, "l2": recipe.l2, "max_iter": int(count), "progress": False}
         options = read_options(arguments | {"callback": should_stop}, None)
-        job = loop.Job(net.weights, rows_of(net, data, recipe, threads), None, None, prior)
-        prior = loop.minimise(job, options, None, time.perf_counter())._run.point.prior
+        job = loop.Job(net.weights, problem, None, None, prior)
+        report = loop.minimise(job, options, None, time.perf_counter())
+        prior, iterations = report._run.point.prior, iterations + report.iterations
     net = _cast(net, np.float64)
     losses = rows_of(net, data, recipe, threads).evaluate(net.weights, None, False)[0]
-    return Trained(net, prior, float(losses.sum()))
+    return Trained(net, prior, float(losses.sum()), iterations)
 
 
 def _has_levelled(report: Report) -> bool:
@@ -177,7 +188,7 @@ def _constant(net: Network, sample: Sample, data: Dataset) -> Trained:
         share = (moments.mean * moments.weight + 0.5) / (moments.weight + 1)
         bias = np.log(share if net.output == "softmax" else share / (1 - share))
     net.weights[-net.n_outputs :] = bias
-    return Trained(net, Prior(math.inf), 0.0)
+    return Trained(net, Prior(math.inf), 0.0, 1)
 
 
 def _weigh_inputs(net: Network, sample: Sample) -> None:

@@ -26,6 +26,12 @@ ADAM_UNITS = 64
 MOST_UNITS = 512
 #: With fewer rows than this, Adam's large networks are not worth a try beside LM's.
 ADAM_ROWS = 100
+#: On more rows than this, Adam's classifiers are as good as LM's and several times quicker.
+LM_CLASS_ROWS = 3000
+#: The noise on a classifier's inputs, in their deviations, and the most rows that still need it.
+JITTER, JITTER_ROWS = 0.15, 50_000
+#: A narrow two-layer network is widened if its error is within this factor of the best.
+NEAR = 1.25
 #: Residuals this many times heavier in the tails than a normal's suggest Huber's loss.
 HEAVY_TAILS = 1.5
 #: The share of a fit that the search takes, and its usual number of trials, for the progress bar.
@@ -85,9 +91,11 @@ class Search:
         if given.hidden is None:
             self.attempt(Recipe(None))
             self._tune_linear()
-        best = self.attempt(self.first_recipe())
+        best = self.attempt(self._for_classes(self.first_recipe()))
         if given.is_complete:
             return
+        if best.recipe.jitter:
+            best = self._better(best, replace(best.recipe, jitter=0.0))
         if best.recipe.l2 != "evidence":
             best = self._tune_l2(best)
         best = self._try_huber(best)
@@ -96,6 +104,7 @@ class Search:
             best = self._tune_size(best)
         if given.activation is None and best.recipe.hidden:
             other = "silu" if best.recipe.l2 == "evidence" else "relu"
+            other = "sin" if best.recipe.activation == other else other
             best = self._better(best, replace(best.recipe, activation=other))
         self._tune_l2(self._try_huber(best))
 
@@ -134,6 +143,8 @@ class Search:
     def _beats(self, trial: Trial, rival: Trial) -> bool:
         if trial not in self.finished or rival not in self.finished:
             return trial in self.finished
+        if rival.recipe.jitter and not trial.recipe.jitter:
+            return self.scores.certainty({trial: self.size}, rival) > SURELY
         return self.scores.alone(trial) < (1 - self.gain) * self.scores.alone(rival)
 
     def _better(self, best: Trial, recipe: Recipe | None) -> Trial:
@@ -158,6 +169,9 @@ class Search:
         )
 
     def _suits_lm(self, hidden: tuple[int, ...]) -> bool:
+        long_classes = self.sample.classes is not None and len(self.sample.data) > LM_CLASS_ROWS
+        if hidden and long_classes and not self._must_use_lm:
+            return False
         net = new_network(Recipe(hidden), self.sample, 0)
         # A linear model is trained once a fold, and converges in a few steps.
         needed = LM_ITERATIONS[0] if hidden else LM_ITERATIONS[0] / 10
@@ -211,28 +225,42 @@ class Search:
         units = max((first.recipe.hidden or (0,))[0], FEWEST_UNITS + 2)
         while units > FEWEST_UNITS and not self._suits_lm((units, units)):
             units -= 1
-        deep = [(units, units)] if self._suits_lm((units, units)) else []
+        if self._suits_lm((units, units)):
+            best = self._try_family(best, self._resized(best, (units, units)))
         if not self._must_use_lm and len(self.sample.data) >= ADAM_ROWS:
-            deep.append((ADAM_UNITS, ADAM_UNITS))
-        for layers in deep:
-            recipe = self._resized(best, layers)
-            if recipe is None or self.trainer.workers.out_of_time():
-                continue
-            trial = self.attempt(recipe, best)
-            if trial in self.finished and self._is_close(trial, best):
-                trial = self._walk(trial, self._widen, 4)
-            best = trial if self._beats(trial, best) else best
+            best = self._try_family(best, self._resized(best, (ADAM_UNITS, ADAM_UNITS)))
         hidden = best.recipe.hidden or ()
         if len(hidden) == 2 and best.recipe.method != "lm":
             best = self._better(best, self._resized(best, (*hidden, hidden[-1])))
         return best
 
-    def _is_close(self, trial: Trial, best: Trial) -> bool:
-        """Whether a wider version may win: Adam's start is wide already, and LM's is narrow."""
-        slack = 1.25 if trial.recipe.method == "lm" else 1.0
-        return best not in self.finished or self.scores.alone(trial) < slack * self.scores.alone(
-            best
-        )
+    def _try_family(self, best: Trial, recipe: Recipe | None) -> Trial:
+        """Start on another kind of network, and develop it if it comes near the best."""
+        if recipe is None or self.trainer.workers.out_of_time():
+            return best
+        is_new = recipe.method != best.recipe.method
+        if is_new:
+            recipe = self._for_classes(recipe)
+        trial = self.attempt(recipe, best)
+        if is_new and recipe.jitter:
+            trial = self._better(trial, replace(recipe, jitter=0.0))
+            if best.recipe.relevance:
+                trial = self._try_relevance(trial)
+        # Adam's start is wide already, and LM's is narrow.
+        slack = NEAR if recipe.method == "lm" else 1.0
+        both = trial in self.finished and best in self.finished
+        if both and self.scores.alone(trial) < slack * self.scores.alone(best):
+            trial = self._walk(trial, self._widen, 4)
+        return trial if self._beats(trial, best) else best
+
+    def _for_classes(self, recipe: Recipe) -> Recipe:
+        """Adam's classifiers start from rectifiers, with jitter in place of most of the penalty."""
+        if self.sample.classes is None or recipe.method != "adam":
+            return recipe
+        recipe = replace(recipe, activation=self.given.activation or "relu")
+        if self.given.l2 is not None or len(self.sample.data) > JITTER_ROWS:
+            return recipe
+        return replace(recipe, l2=FIRST_L2, jitter=JITTER, relevance=False)
 
     def _explains_little(self, trial: Trial) -> bool:
         constant = self.trials[0]

@@ -20,8 +20,9 @@ ROWS_PER_CLUSTER = 8
 #: The rows from which axes and clusters are found, and Lloyd's rounds for the clusters.
 MOST_ROWS = 2048
 ROUNDS = 4
-#: No direction counts as thinner than this, in shares of the inputs' ranges.
-THINNEST = 0.005
+#: No cluster counts as thinner than this share of all the data's deviation, plus this share of the
+#: inputs' ranges.
+THINNEST, RESOLUTION = 0.1, 0.003
 
 
 def _squared_distances(points: Array, centres: Array) -> Array:
@@ -51,7 +52,7 @@ class Coverage:
     high: Array
     mean: Array
     axes: Array
-    #: The data's deviation along each axis and, last, away from all of them.
+    #: The clusters' deviation along each axis and, last, away from all of them.
     widths: Array
     centres: Array
     radius: float
@@ -67,10 +68,15 @@ class Coverage:
         sample = X[: min((len(X) + 1) // 2, MOST_ROWS)]
         unit = _in_box(sample, low, high)
         mean = unit.mean(axis=0)
-        axes, deviations = _principal_axes(unit - mean)
-        widths = np.append(deviations, deviations[-1]) + THINNEST
-        shape = cls(low, high, mean, axes, widths, np.zeros((1, len(widths))), 0.0, RANGE_MARGIN)
-        shape = replace(shape, centres=_cluster(shape._whiten(sample)))
+        axes = _principal_axes(unit - mean)
+        shape = cls(low, high, mean, axes, np.ones(axes.shape[1] + 1), mean, 0.0, RANGE_MARGIN)
+        points = shape._whiten(sample)
+        centres = _cluster(points)
+        offsets = points - centres[_squared_distances(points, centres).argmin(axis=1)]
+        widths = np.sqrt((offsets**2).mean(axis=0) + (THINNEST * points.std(axis=0)) ** 2)
+        widths[-1] += widths[-2]
+        widths += RESOLUTION
+        shape = replace(shape, widths=widths, centres=centres / widths)
         furthest = max(shape._distances(chunk).max() for chunk in _pieces(X))
         others = _in_box(X[-len(sample) :], low, high)
         excess = np.maximum(others - unit.max(axis=0), unit.min(axis=0) - others).max(axis=1)
@@ -134,10 +140,9 @@ def _in_box(X: Array, low: Array, high: Array) -> Array:
     return (X / 2 - low / 2) / np.where(reach > 0, reach, np.inf)
 
 
-def _principal_axes(centred: Array) -> tuple[Array, Array]:
-    """The leading axes as columns, and the deviation along each, by subspace iteration."""
+def _principal_axes(centred: Array) -> Array:
+    """The leading axes as columns, by subspace iteration."""
     basis = centred[: 2 * MOST_AXES].T
     for _ in range(2):
         basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-    _, lengths, rotation = np.linalg.svd(centred @ basis, full_matrices=False)
-    return basis @ rotation[:MOST_AXES].T, lengths[:MOST_AXES] / np.sqrt(len(centred))
+    return basis @ np.linalg.svd(centred @ basis, full_matrices=False)[2][:MOST_AXES].T
