@@ -1,0 +1,49 @@
+"""Learning from one batch of rows after another, for the estimators' ``partial_fit``."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ._blas import one_blas_thread
+from ._core.runtime import count_threads
+from ._dataset import Dataset
+from ._losses import choose_loss
+from ._network import Network
+from .training.methods import Method
+from .training.objective import Objective, Prior
+from .training.row_job import adapt_scaling
+from .training.rows import RowProblem
+
+
+class OnlineLearner:
+    """Networks whose method keeps its state, such as Adam's moments, from batch to batch."""
+
+    def __init__(self, nets: Sequence[Network], method: Method, seed: int) -> None:
+        self.nets = [net.copy() for net in nets]
+        self.steppers = [method.stepper(seed + place) for place in range(len(nets))]
+        self.weight_seen = 0.0
+
+    def learn(self, data: Dataset, l2: float, threads: int | None) -> None:
+        """One epoch for each network. The first batch sets the scaling of fresh networks."""
+        self.weight_seen += data.total_weight
+        # The penalty belongs to all the rows so far, and this batch takes its share.
+        prior = Prior(l2 * data.total_weight / self.weight_seen)
+        results = []
+        with one_blas_thread(), np.errstate(all="ignore"):
+            for net, stepper in zip(self.nets, self.steppers, strict=True):
+                adapt_scaling(net, lambda: data.moments(data.X), lambda: data.moments(data.y))
+                net._adopt_names(data.input_names, None)
+                loss = choose_loss(None, net.output)
+                objective = Objective(
+                    RowProblem(net, data, loss, count_threads(threads)), prior, None
+                )
+                stepper.prepare(objective)
+                start = objective.at(net.weights.copy(), with_gradient=stepper.needs_gradient)
+                results.append((stepper.step(objective, start) or start).weights)
+        if not all(np.isfinite(weights).all() for weights in results):
+            raise ValueError(
+                "Training diverged on this batch, so the weights were left as they were. Lower "
+                "the learning rate, and give a first batch that is typical of the rest."
+            )
+        for net, weights in zip(self.nets, results, strict=True):
+            net.weights = weights

@@ -1,0 +1,107 @@
+"""The scikit-learn estimators."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import rmse, run_python, smooth
+from sklearn.datasets import load_iris
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastbp
+from fastbp.sklearn import MLPClassifier, MLPRegressor
+
+QUICK = {"activation": "tanh", "alpha": 0.1, "n_members": 1, "max_iter": 8}
+
+
+@parametrize_with_checks(
+    [MLPRegressor(4, **QUICK, threads=1), MLPClassifier(4, **QUICK, threads=1)]
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_it_is_fit_under_other_names():
+    X, y = smooth(80)
+    estimator = MLPRegressor((4,), "identity", alpha=0.5, n_members=2, random_state=3).fit(X, y)
+    model = fastbp.fit(X, y, hidden=[4], activation="linear", l2=0.5, n_members=2, seed=3)
+    mean, deviation = estimator.predict(X, return_std=True)
+    assert np.array_equal(mean, model.predict(X))
+    assert np.array_equal(deviation, model.predict_std(X))
+
+
+def test_defaults_classify_iris():
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    estimator = MLPClassifier(random_state=0).fit(X[::2], y[::2])
+    assert estimator.score(X[1::2], y[1::2]) > 0.92
+    assert estimator.model_.input_names == tuple(X.columns)
+
+
+def test_grid_search_of_a_pipeline_in_workers(tmp_path):
+    code = """
+        from helpers import smooth
+        from sklearn.model_selection import GridSearchCV
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+        from fastbp.sklearn import MLPRegressor
+        pipeline = make_pipeline(StandardScaler(), MLPRegressor(alpha=0.01, n_members=1))
+        grid = {"mlpregressor__hidden_layer_sizes": [(), (8,)]}
+        search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2).fit(*smooth())
+        print(*search.best_params_.values(), search.best_score_ > 0.95)
+    """
+    assert run_python(code, cwd=tmp_path).stdout == "(8,) True\n"
+
+
+def test_partial_fit_learns_from_batches_of_any_size_and_pickles():
+    X, y = smooth(400)
+    estimator = MLPRegressor(solver=fastbp.Adam(0.01), random_state=0)
+    for _ in range(60):
+        for rows in np.split(np.arange(400), [150, 151]):
+            estimator.partial_fit(X[rows], y[rows])
+    assert rmse(estimator.predict(X), y) < 0.2
+    twin = pickle.loads(pickle.dumps(estimator))
+    assert np.array_equal(twin.partial_fit(X, y).predict(X), estimator.partial_fit(X, y).predict(X))
+
+
+def test_partial_fit_goes_on_from_fit():
+    X, y = smooth()
+    estimator = MLPRegressor(8, "tanh", n_members=2, random_state=0).fit(X, y)
+    assert rmse(estimator.partial_fit(X[:50], y[:50]).predict(X), y) < 0.07
+
+
+def test_partial_fit_takes_batches_that_lack_a_class():
+    X, codes = load_iris(return_X_y=True)
+    y = np.array(["a", "b", "c"])[codes]
+    estimator = MLPClassifier(random_state=0)
+    with pytest.raises(ValueError, match="classes must be passed"):
+        estimator.partial_fit(X, y)
+    estimator.partial_fit(X[:100], y[:100], classes=["c", "b", "a"])
+    for _ in range(60):
+        estimator.partial_fit(X, y)
+    assert estimator.score(X, y) > 0.93
+    with pytest.raises(ValueError, match="'d'"):
+        estimator.partial_fit(X[:1], ["d"])
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {True: 9}])
+def test_class_weight_evens_out_a_rare_class(class_weight):
+    X, y = np.random.default_rng(0).standard_normal((400, 1)), np.arange(400) < 40
+    estimator = MLPClassifier((), class_weight=class_weight, random_state=0).fit(X, y)
+    assert estimator.predict_proba(X)[:, 1].mean() == pytest.approx(0.5, abs=0.03)
+
+
+def test_one_hot_targets_stay_several_labels():
+    X = smooth()[0]
+    y = np.column_stack([X[:, 0] > 0, X[:, 0] <= 0]).astype(int)
+    estimator = MLPClassifier(4, **QUICK, random_state=0).fit(X, y)
+    assert estimator.score(X, y) > 0.95
+    assert estimator.partial_fit(X, y).predict(X).shape == y.shape
+
+
+def test_frames_that_would_mislead_are_refused():
+    X = pd.DataFrame({"size": np.arange(20.0), "kind": pd.Categorical([1, 2] * 10)})
+    with pytest.raises(TypeError, match="'kind' of X is categorical"):
+        MLPRegressor().fit(X, X["size"])
+    with pytest.raises(ValueError, match="different orders"):
+        MLPRegressor().fit(X[["size"]], X["size"][::-1])
