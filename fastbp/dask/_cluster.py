@@ -1,5 +1,6 @@
 """Where the chunks lie, and one round of work on them."""
 
+import pickle
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -53,8 +54,8 @@ def connected(client: Client | None) -> Iterator[Client]:
         yield own
 
 
-def _run(chunks: list[Any], threads: int, address: str, work: Work) -> Answer:
-    return work(chunks, threads), get_worker().address == address
+def _run(chunks: list[Any], threads: int, address: str, work: bytes) -> Answer:
+    return pickle.loads(work)(chunks, threads), get_worker().address == address
 
 
 def _merge(answers: list[Answer]) -> Answer:
@@ -94,6 +95,7 @@ class Shards:
         self, client: Client, chunks: list[Future], sizes: list[int], threads: int | None
     ) -> None:
         self.client, self.chunks, self.sizes, self.threads = client, chunks, sizes, threads
+        self._workers: dict[str, int] = client.nthreads()
         self._place()
 
     def _homes(self) -> list[str | None]:
@@ -118,6 +120,11 @@ class Shards:
         self._shards = list(shards.items())
         return None
 
+    def _map(self, function: Callable[..., Any], *lists: Any, **options: Any) -> list[Future]:
+        """With no workers named, Dask may take the tasks for roots and ignore where data lies."""
+        anywhere = {"workers": list(self._workers), "allow_other_workers": True}
+        return self.client.map(function, *lists, pure=False, **anywhere, **options)
+
     def sum(self, work: Work) -> Array:
         """One round: the sum of what `work` gives on each shard."""
         if time.monotonic() > self._looked + LOOK_INTERVAL:
@@ -128,7 +135,8 @@ class Shards:
         # where its chunks are, and the last round's answers are released only after that.
         places, shards = zip(*self._shards, strict=True)
         threads = [self.threads or self._workers[place] for place in places]
-        answers = self.client.map(_run, shards, threads, places, work=work, pure=False)
+        # As bytes, the scheduler passes the network on without building it.
+        answers = self._map(_run, shards, threads, places, work=pickle.dumps(work))
         while len(answers) > FAN_IN:
             branches = [answers[first : first + FAN_IN] for first in range(0, len(answers), FAN_IN)]
             answers = self.client.map(_merge, branches, pure=False)
@@ -141,4 +149,4 @@ class Shards:
 
     def each(self, function: Callable[[Any], Any]) -> list[Any]:
         """What `function` gives for each chunk, in their order."""
-        return self.client.gather(self.client.map(function, self.chunks, pure=False))
+        return self.client.gather(self._map(function, self.chunks))
