@@ -1,6 +1,7 @@
 """Builds the kernels once for each instruction set and dtype, then the Cython core."""
 
 import os
+import platform
 import sys
 import sysconfig
 import tempfile
@@ -12,13 +13,26 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
+from setuptools.modified import newer_group
 
 # A user's CFLAGS replaces Python's own, so the optimisation level is named here.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fvisibility=hidden"]
+LINK_FLAGS = []
+if sanitizers := os.environ.get("FASTBP_SANITIZE"):
+    LINK_FLAGS += [f"-fsanitize={sanitizers}"]
+    FLAGS += [*LINK_FLAGS, "-O1", "-g1", "-fno-wrapv", "-fno-sanitize-recover=all"]
+if sys.platform == "win32":
+    # MinGW's GCC does not align the stack for AVX, and its run-time DLLs are not on users' paths.
+    FLAGS += ["-DMS_WIN64", "-Wa,-muse-unaligned-vector-move"]
+    LINK_FLAGS += ["-static"]
 # Python's flags include -fwrapv, which keeps the compiler from simplifying the kernels' loops.
 KERNEL_FLAGS = [*FLAGS, "-std=gnu11", "-ffp-contract=fast", "-fno-wrapv"]
+TARGET = sysconfig.get_platform()
+if sys.platform == "darwin":
+    # A universal Python would build for two processors at once, but their kernels differ.
+    TARGET = os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
 INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
-if sysconfig.get_platform().endswith(("x86_64", "amd64")):
+if TARGET.endswith(("x86_64", "amd64")):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
     INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
 HEADERS = sorted(glob("csrc/*.h"))
@@ -29,16 +43,22 @@ RUNTIME = "fastbp._core.runtime"
 class BuildKernels(build_ext):
     """Links the kernels and OpenMP into the runtime extension, through which the others call."""
 
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        if sys.platform == "win32":  # MSVC has no vector extensions
+            self.compiler = self.compiler or "mingw32"
+
     def build_extensions(self) -> None:
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
 
     def build_extension(self, ext: Extension) -> None:
-        if ext.name == RUNTIME:
+        stale = newer_group([*ext.sources, *ext.depends], self.get_ext_fullpath(ext.name), "newer")
+        if ext.name == RUNTIME and (stale or self.force):
             openmp = self.openmp_flags()
             ext.extra_objects = self.compile_kernels()
             ext.extra_compile_args = [*FLAGS, *openmp]
-            ext.extra_link_args = openmp
+            ext.extra_link_args = [*LINK_FLAGS, *openmp]
         super().build_extension(ext)
 
     def compile_kernels(self) -> list[str]:
@@ -81,6 +101,7 @@ def extension(source: Path) -> Extension:
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         depends=[*HEADERS, "csrc/kernels.c"] if runtime else INTERFACES,
         extra_compile_args=FLAGS,
+        extra_link_args=LINK_FLAGS,
     )
 
 
