@@ -18,9 +18,12 @@ static void multiply(const void *a, const void *b, ptrdiff_t b_step, ptrdiff_t u
                                                   load((const real *)b + u * b_step * LINE + r));
 }
 
-static void accumulate(const void *values, ptrdiff_t n, double *sums)
+static void accumulate(const void *values, ptrdiff_t n, double scale, int mode, double *sums)
 {
-    for (ptrdiff_t i = 0; i < n; i++) sums[i] += ((const real *)values)[i];
+    if (mode == FBP_SET)
+        for (ptrdiff_t i = 0; i < n; i++) sums[i] = ((const real *)values)[i] * scale;
+    else
+        for (ptrdiff_t i = 0; i < n; i++) sums[i] += ((const real *)values)[i] * scale;
 }
 
 static void moments(const void *tile, const void *row_weights, ptrdiff_t units, ptrdiff_t rows,

@@ -43,6 +43,7 @@ const fbp_kernels FBP_TABLE = {
     .substitute = substitute,
     .sgd = sgd,
     .adam = adam,
+    .rprop = rprop,
     .turn_products = turn_products,
     .recur = recur,
 };

@@ -19,6 +19,8 @@
 
 #define FBP_LINE 256
 #define FBP_ALIGNMENT 64
+/* From this many inputs on, `outer` gives a weight the same bits whichever others come with it. */
+#define FBP_MANY_INPUTS 16
 
 /* In the order of OUTPUTS in fastbp/_names.py. activations.h and losses.h number their own kinds. */
 enum fbp_output { FBP_OUTPUT_LINEAR, FBP_OUTPUT_LOGISTIC, FBP_OUTPUT_SOFTMAX };
@@ -117,8 +119,8 @@ typedef struct {
     /* out = a * b over `units` lines; b advances by b_step lines for each (0 or 1). */
     void (*multiply)(const void *a, const void *b, ptrdiff_t b_step, ptrdiff_t units,
                      ptrdiff_t rows, void *out);
-    /* sums[i] += values[i], for any n. */
-    void (*accumulate)(const void *values, ptrdiff_t n, double *sums);
+    /* sums[i] (mode) values[i] * scale, for any n; the mode is FBP_SET or FBP_ADD. */
+    void (*accumulate)(const void *values, ptrdiff_t n, double scale, int mode, double *sums);
     /* Updates five vectors for each unit: its least and greatest value, and the sums of w, w x and
      * w x x. NaN is skipped; `row_weights` is one line, or NULL. */
     void (*moments)(const void *tile, const void *row_weights, ptrdiff_t units, ptrdiff_t rows,
@@ -168,6 +170,10 @@ typedef struct {
 
     void (*sgd)(const fbp_update *);
     void (*adam)(const fbp_update *);
+    /* iRprop+ on n weights: updates their step sizes and last signs, and writes the step. `rose`
+     * says that the last step raised the objective. Returns the largest size with a gradient. */
+    double (*rprop)(const void *gradient, ptrdiff_t n, double largest, int rose, void *sizes,
+                    void *signs, void *step);
 
     /* Transposes n <= rows_per_tile products of lines: lane w of line r * out_step of `out` is
      * left[pairs[2 w]][r] * right[pairs[2 w + 1]][r]. Rows and lanes go up to whole vectors. */

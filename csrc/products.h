@@ -141,8 +141,10 @@ static void transpose_tile(const real *tile, ptrdiff_t units, ptrdiff_t rows, re
 static void outer(const void *inputs, ptrdiff_t n_in, const void *deltas, ptrdiff_t n_out,
                   ptrdiff_t rows, int mode, void *gradient, void *scratch)
 {
-    /* Cycles for each input: dots fill every lane, but load twice and must be summed across. */
-    if (n_out * (vectors_for(rows) + 2) * 3 < rows * vectors_for(n_out) * 2) {
+    /* Dots fill every lane, but load twice and must be summed across. The product needs the deltas
+     * transposed, which costs as much as four inputs. */
+    const ptrdiff_t some = smaller(n_in, FBP_MANY_INPUTS);
+    if (3 * some * n_out * (vectors_for(rows) + 2) < 2 * (some + 4) * rows * vectors_for(n_out)) {
         outer_by_dots(inputs, n_in, deltas, n_out, rows, mode, gradient);
         return;
     }

@@ -1,4 +1,4 @@
-/* Weight updates of the mini-batch methods. */
+/* Weight updates of the methods that treat each weight alone. */
 #ifndef FBP_UPDATES_H
 #define FBP_UPDATES_H
 
@@ -42,5 +42,30 @@ INLINE void update(const fbp_update *given, int adaptive)
 
 static void sgd(const fbp_update *u) { update(u, 0); }
 static void adam(const fbp_update *u) { update(u, 1); }
+
+#define RPROP_GROW ((real)1.2)
+#define RPROP_SHRINK ((real)0.5)
+#define RPROP_SMALLEST ((real)1e-16)
+
+static double rprop(const void *gradient, ptrdiff_t count, double largest, int rose, void *sizes,
+                    void *signs, void *step)
+{
+    vec longest = splat(0);
+    for (ptrdiff_t i = 0; i < count; i += LANES) {
+        const ptrdiff_t n = smaller(count - i, LANES);
+        const vec slope = get(gradient, i, n), last = get(signs, i, n), old = get(sizes, i, n);
+        const vec sign = only(slope > 0, splat(1)) - only(slope < 0, splat(1));
+        const ivec turned = sign * last < 0;
+        vec size = choose(turned, old * RPROP_SHRINK, choose(sign * last > 0, old * RPROP_GROW, old));
+        size = at_least(splat(RPROP_SMALLEST), at_most(splat((real)largest), size));
+        put(sizes, i, n, size);
+        put(signs, i, n, only(~turned, sign));
+        put(step, i, n, choose(turned, last * old * (real)(rose != 0), -sign * size));
+        longest = at_least(longest, magnitude(sign) * size);
+    }
+    real result = 0;
+    for (int i = 0; i < LANES; i++) result = longest[i] > result ? longest[i] : result;
+    return result;
+}
 
 #endif

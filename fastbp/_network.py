@@ -303,7 +303,8 @@ class Network(Embeddable):
         losses, gradient = sums.loss_and_gradient(
             self._engine, self._weights, data.rows, chosen.criterion(), True, threads
         )
-        if not np.isfinite(gradient).all():  # as it is whenever an input is not finite
+        # An input that is not finite spoils the gradient of each weight that it feeds.
+        if not np.isfinite(gradient[: self.n_inputs * self.sizes[1] : self.sizes[1]]).all():
             check_finite(data.X, "X", data.input_names)
         return float(losses.sum()), gradient
 

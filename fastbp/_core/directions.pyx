@@ -2,7 +2,6 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport fabs
 
 from .kernels cimport FBP_ADD, FBP_ALIGNMENT, fbp_kernels
 from .runtime cimport kernels_for, vector_data
@@ -53,34 +52,11 @@ def two_loop(gradient, steps, changes, curvatures, ptrdiff_t stored):
     return direction
 
 
-cdef double GROW = 1.2, SHRINK = 0.5, SMALLEST_STEP = 1e-15
-
-
-def rprop_step(weights, gradient, state, double largest, bint rose):
-    """iRprop+. `state` holds the step sizes and the last signs, and is updated in place.
-
-    Returns None once every step is below the resolution of the weights.
-    """
-    cdef ptrdiff_t n = len(gradient), i
-    cdef const double* g = <double*>vector_data(gradient, n, cnp.NPY_FLOAT64)
+def rprop_step(gradient, state, double largest, bint rose):
+    """iRprop+'s step and its largest size. `state`, the sizes and last signs, changes in place."""
+    cdef ptrdiff_t n = len(gradient)
+    cdef const char* slopes = vector_data(gradient, n, cnp.NPY_FLOAT64)
     cdef double* sizes = <double*>vector_data(state, 2 * n, cnp.NPY_FLOAT64)
-    cdef double* signs = sizes + n
-    cdef bint single = weights.itemsize == 4
-    cdef const char* w = vector_data(weights, n, cnp.NPY_FLOAT32 if single else cnp.NPY_FLOAT64)
-    result = np.empty(n)
-    cdef double* step = <double*>cnp.PyArray_DATA(result)
-    cdef double[3] factors = [SHRINK, 1, GROW]
-    cdef double sign, turned, back, longest = 0, heaviest = 0
-    with nogil:
-        for i in range(n):  # the signs are as good as random, so nothing here branches on them
-            sign = <int>(g[i] > 0) - <int>(g[i] < 0)
-            turned = <int>(sign * signs[i] < 0)
-            back = rose * turned * signs[i] * sizes[i]
-            sizes[i] *= factors[<int>(sign * signs[i]) + 1]
-            sizes[i] = max(min(sizes[i], largest), SMALLEST_STEP)
-            signs[i] = sign * (1 - turned)
-            step[i] = back - signs[i] * sizes[i]
-            longest = max(longest, sizes[i] * fabs(sign))
-            heaviest = max(heaviest, fabs((<float*>w)[i] if single else (<double*>w)[i]))
-    resolution = heaviest * (2.0 ** -23 if single else 2.0 ** -52)
-    return result if longest > max(resolution, SMALLEST_STEP) else None
+    step = np.empty(n)
+    return step, kernels_for(8).rprop(slopes, n, largest, rose, sizes, sizes + n,
+                                      cnp.PyArray_DATA(step))

@@ -7,7 +7,7 @@ from libc.math cimport pow, sqrt
 from libc.stdint cimport int64_t, uint64_t
 
 from .engine cimport Engine
-from .kernels cimport FBP_ADD, FBP_SET, fbp_kernels, fbp_update
+from .kernels cimport FBP_ADD, FBP_MANY_INPUTS, FBP_SET, fbp_kernels, fbp_update
 from .passes cimport (Block, Frame, Net, backward, backward_row, forward, forward_row, frame_bytes,
                       lay_frame, line, open_frame, work_for)
 from .rows cimport Rows, Source, load_tile, locate, score_tile
@@ -208,12 +208,15 @@ cdef void team_gradient(void* context, ptrdiff_t share, int thread) noexcept nog
     cdef const Net* net = &job.net
     cdef const Block* block
     cdef Frame frame
-    cdef ptrdiff_t per_tile = net.k.rows_per_tile, first, n_in, offset, tile
+    cdef ptrdiff_t per_tile = net.k.rows_per_tile, shares, first, n_in, offset, tile
     cdef int b
     for b in range(net.n_blocks):
         block = &net.blocks[b]
-        first = (block.n_in + block.biased) * share // job.team
-        n_in = (block.n_in + block.biased) * (share + 1) // job.team - first
+        shares = max(1, min(job.team, block.n_in // FBP_MANY_INPUTS))
+        if share >= shares:
+            continue
+        first = (block.n_in + block.biased) * share // shares
+        n_in = (block.n_in + block.biased) * (share + 1) // shares - first
         offset = block.offset + first * block.n_out
         for tile in range(ceiling(job.stop - job.first, per_tile)):
             frame = team_frame(job, tile)

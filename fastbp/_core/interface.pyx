@@ -203,7 +203,7 @@ cdef void add_chunk(void* context, ptrdiff_t chunk, int thread) noexcept nogil:
         first, mode = first + rows, FBP_ADD
     add_losses(net, &job.frame, job.losses)
     if job.gradient != NULL:
-        net.k.accumulate(job.chunk_gradient, net.n_weights, job.gradient)
+        net.k.accumulate(job.chunk_gradient, net.n_weights, 1, FBP_ADD, job.gradient)
 
 
 cdef int check_batch(const Net* net, const Batch* batch, int kind,

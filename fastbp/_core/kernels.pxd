@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 cdef extern from "kernels.h" nogil:
     enum:
-        FBP_LINE, FBP_ALIGNMENT
+        FBP_LINE, FBP_ALIGNMENT, FBP_MANY_INPUTS
         FBP_OUTPUT_LINEAR, FBP_OUTPUT_SOFTMAX
         FBP_F64, FBP_F32, FBP_I8, FBP_U8, FBP_I16, FBP_U16, FBP_I32, FBP_I64
         FBP_SET, FBP_ADD, FBP_SUBTRACT
@@ -72,7 +72,7 @@ cdef extern from "kernels.h" nogil:
         void (*collect)(const void*, ptrdiff_t, void*) nogil
         void (*fill)(void*, ptrdiff_t, double) nogil
         void (*multiply)(const void*, const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, void*) nogil
-        void (*accumulate)(const void*, ptrdiff_t, double*) nogil
+        void (*accumulate)(const void*, ptrdiff_t, double, int, double*) nogil
         void (*moments)(const void*, const void*, ptrdiff_t, ptrdiff_t, void*) nogil
         void (*product)(const fbp_product*) nogil
         void (*outer)(const void*, ptrdiff_t, const void*, ptrdiff_t, ptrdiff_t, int, void*,
@@ -91,6 +91,7 @@ cdef extern from "kernels.h" nogil:
         int (*substitute)(const void*, void*, void*) nogil
         void (*sgd)(const fbp_update*) nogil
         void (*adam)(const fbp_update*) nogil
+        double (*rprop)(const void*, ptrdiff_t, double, int, void*, void*, void*) nogil
         void (*turn_products)(const void*, const void*, const ptrdiff_t*, ptrdiff_t, ptrdiff_t,
                               void*, ptrdiff_t) nogil
         ptrdiff_t (*recur)(const fbp_recurrence*) nogil

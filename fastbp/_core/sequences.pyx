@@ -207,7 +207,7 @@ cdef void sum_batch(void* context, ptrdiff_t number, int thread) noexcept nogil:
         if done == n_tiles or (size == 4 and done % TILES_PER_SUM == 0):
             add_losses(net, &batch.frame, space.sums)
             clear_losses(net, &batch.frame)
-            net.k.accumulate(space.partial, n_partial, space.sums + net.n_outputs)
+            net.k.accumulate(space.partial, n_partial, 1, FBP_ADD, space.sums + net.n_outputs)
             memset(space.partial, 0, n_partial * size)
 
 

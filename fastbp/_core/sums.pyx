@@ -35,6 +35,7 @@ cdef struct Job:
     void (*tile)(const Job*, Frame*, ptrdiff_t first, ptrdiff_t rows, char* gradient,
                  int mode) noexcept nogil
     double* sums                # the loss of each output, then any gradient
+    double scale                # of the gradient
     ptrdiff_t n_sums, rows_per_chunk, rows_per_group
     char* memory                # for each thread: its group's sums, a frame, its chunk's gradient
     ptrdiff_t frame_place, gradient_place, thread_bytes
@@ -58,12 +59,12 @@ cdef void sum_group(void* context, ptrdiff_t group, int thread) noexcept nogil:
     cdef const Net* net = &job.net
     cdef char* memory = job.memory + thread * job.thread_bytes
     cdef char* gradient = memory + job.gradient_place
-    cdef double* sums = <double*>memory
+    cdef double* sums = <double*>memory if group else job.sums  # the first needs no merge
     cdef Frame frame = open_frame(net, memory + job.frame_place)
     cdef ptrdiff_t first = group * job.rows_per_group, chunk_stop
     cdef ptrdiff_t stop = min(first + job.rows_per_group, job.source.n_rows)
-    cdef int mode
-    memset(sums, 0, job.n_sums * sizeof(double))
+    cdef int mode, sum_mode = FBP_SET
+    memset(sums, 0, net.n_outputs * sizeof(double))
     while first < stop:
         chunk_stop, mode = min(first + job.rows_per_chunk, stop), FBP_SET
         clear_losses(net, &frame)
@@ -71,12 +72,16 @@ cdef void sum_group(void* context, ptrdiff_t group, int thread) noexcept nogil:
             job.tile(job, &frame, first, min(net.k.rows_per_tile, stop - first), gradient, mode)
             first, mode = first + net.k.rows_per_tile, FBP_ADD
         add_losses(net, &frame, sums)
-        net.k.accumulate(gradient, job.n_sums - net.n_outputs, sums + net.n_outputs)
+        net.k.accumulate(gradient, job.n_sums - net.n_outputs, job.scale, sum_mode,
+                         sums + net.n_outputs)
+        sum_mode = FBP_ADD
 
 
 cdef void merge_group(void* context, ptrdiff_t group, int thread) noexcept nogil:
     cdef const Job* job = <Job*>context
-    kernels_for(8).accumulate(job.memory + thread * job.thread_bytes, job.n_sums, job.sums)
+    if group:
+        kernels_for(8).accumulate(job.memory + thread * job.thread_bytes, job.n_sums, 1, FBP_ADD,
+                                  job.sums)
 
 
 cdef tuple run(Job* job, double passes, bint with_gradient, object threads):
@@ -94,7 +99,7 @@ cdef tuple run(Job* job, double passes, bint with_gradient, object threads):
     job.frame_place = ceiling(job.n_sums * sizeof(double), FBP_LINE) * FBP_LINE
     job.gradient_place = job.frame_place + frame_bytes(net, 1)
     job.thread_bytes = job.gradient_place + job.frame_place
-    sums = np.zeros(job.n_sums)
+    sums = np.empty(job.n_sums) if job.source.n_rows else np.zeros(job.n_sums)
     cdef Memory memory = Memory(team * job.thread_bytes)
     job.sums, job.memory = <double*>cnp.PyArray_DATA(sums), memory.data
     run_tasks(sum_group, merge_group, job, ceiling(job.source.n_rows, job.rows_per_group), work,
@@ -119,11 +124,10 @@ def loss_and_gradient(Engine engine not None, weights, Rows rows not None, crite
     cdef Job job
     job.net = engine.bind(weights)
     job.source = rows.bind(&job.net, criterion)
-    job.tile = loss_tile
+    job.tile, job.scale = loss_tile, 1.0 / job.source.n_rows
     losses, gradient = run(&job, 3 if with_gradient else 1, with_gradient, threads)
-    losses /= job.source.n_rows
-    if with_gradient:
-        gradient /= job.source.n_rows
+    for output in range(job.net.n_outputs):
+        job.sums[output] *= job.scale
     return losses, gradient
 
 
@@ -145,8 +149,8 @@ def gauss_newton_product(Engine engine not None, weights, Rows rows not None, cr
     job.net = engine.bind(weights)
     job.source = rows.bind(&job.net, criterion)
     job.direction = vector_data(direction, job.net.n_weights, real_type(job.net.k))
-    job.tile = product_tile
-    return run(&job, 5, True, threads)[1] / job.source.n_rows
+    job.tile, job.scale = product_tile, 1.0 / job.source.n_rows
+    return run(&job, 5, True, threads)[1]
 
 
 cdef void backward_tile(const Job* job, Frame* frame, ptrdiff_t first, ptrdiff_t rows,
@@ -178,5 +182,5 @@ def backpropagate(Engine engine not None, X, dy, threads):
     input_gradient = np.empty(X.shape, engine.weights.dtype)
     job.output_gradient = matrix(dy, net.zeros, net.y_scale)
     job.input_gradient = matrix(input_gradient, net.zeros, net.x_gain)
-    job.tile = backward_tile
+    job.tile, job.scale = backward_tile, 1
     return run(&job, 3, True, threads)[1], input_gradient

@@ -12,6 +12,9 @@ from ..._types import Array
 from ..objective import Objective, Point
 from .base import Method, Stepper
 
+#: Only steps below this are compared with the resolution of the weights, which takes a pass.
+SMALL_STEP = 1e-5
+
 
 @dataclass(frozen=True)
 class Rprop(Method):
@@ -53,7 +56,9 @@ class _Stepper(Stepper):
 
     def step(self, objective: Objective, point: Point) -> Point | None:
         rose, self.value = point.value > self.value, point.value
-        step = rprop_step(
-            point.weights, point.gradient, self.state, self.settings.largest_step, rose
-        )
-        return None if step is None else objective.moved(point, step) or point
+        step, longest = rprop_step(point.gradient, self.state, self.settings.largest_step, rose)
+        if longest < SMALL_STEP:
+            resolution = np.finfo(point.weights.dtype).eps * max(np.abs(point.weights).max(), 1)
+            if longest <= resolution:
+                return None
+        return objective.moved(point, step) or point
