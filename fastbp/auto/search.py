@@ -14,9 +14,9 @@ from .trials import RESTARTS, Trainer, Trial
 
 #: A change must lower the squared error by this share to be kept, or by this many rows' worth.
 GAIN, GAIN_IN_ROWS = 0.01, 3
-#: A recipe goes no further if its error on the first fold is this many times its rival's, and
-#: worse by this many standard errors.
-HOPELESS, SURELY = 1.5, 1.5
+#: A change goes no further if its error on the first fold is this many times its rival's, and
+#: worse by this many standard errors. Another kind of network has more room, to be developed.
+BEHIND, FAR_BEHIND, SURELY = 1.12, 1.5, 1.2
 #: Each step of the penalty multiplies or divides it by this.
 L2_STEP = 5.0
 #: The penalty from which the search starts where the evidence has given none.
@@ -108,7 +108,7 @@ class Search:
             best = self._better(best, replace(best.recipe, activation=other))
         self._tune_l2(self._try_huber(best))
 
-    def attempt(self, recipe: Recipe, rival: Trial | None = None) -> Trial:
+    def attempt(self, recipe: Recipe, rival: Trial | None = None, room: float = BEHIND) -> Trial:
         """Train a recipe on the folds, unless the first shows that it cannot beat the rival."""
         if known := [trial for trial in self.trials if trial.recipe == recipe]:
             return known[0]
@@ -120,8 +120,8 @@ class Search:
             if trial.n_folds == 0:
                 return trial
             first = Scores(self.trainer, [trial, rival], 1, self.size)
-            far_worse = first.alone(trial) > HOPELESS * first.alone(rival)
-            if far_worse and first.certainty({rival: self.size}, trial) > SURELY:
+            behind = first.alone(trial) > room * first.alone(rival)
+            if behind and first.certainty({rival: self.size}, trial) > SURELY:
                 return trial
         self.trainer.fill({trial: RESTARTS * self.n_folds}, required=required)
         workers.done = SEARCH_SHARE * math.tanh(1.3 * len(self.trials) / USUAL_TRIALS)
@@ -241,7 +241,7 @@ class Search:
         is_new = recipe.method != best.recipe.method
         if is_new:
             recipe = self._for_classes(recipe)
-        trial = self.attempt(recipe, best)
+        trial = self.attempt(recipe, best, FAR_BEHIND)
         if is_new and recipe.jitter:
             trial = self._better(trial, replace(recipe, jitter=0.0))
             if best.recipe.relevance:

@@ -32,7 +32,7 @@ def suggest_hidden(n_rows: int, n_inputs: int, n_outputs: int = 1) -> int:
 def allowance(n_rows: int) -> float:
     """The work for one network. Beyond 10,000 rows it grows slowly, so a million take minutes."""
     thousands = max(n_rows, 500) / 1000
-    return WORK_AT_1000_ROWS * min(thousands, 10) ** 1.25 * max(thousands / 10, 1) ** 0.35
+    return WORK_AT_1000_ROWS * min(thousands, 10) ** 1.25 * max(thousands / 10, 1) ** 0.25
 
 
 def rows_to_compare(n_rows: int) -> float:
