@@ -137,6 +137,13 @@ def test_groups_keep_batch_effects_out_of_the_calibration():
     assert 0.6 < np.median(model.predict_std(random.standard_normal((100, 4)))) < 2
 
 
+def test_equal_rows_in_a_table_of_counts_are_observations():
+    x, y, counts = [0, 0, 1, 1], [0, 1, 0, 1], [180, 20, 60, 140]
+    model = fastbp.fit(x, y, sample_weight=counts, n_members=2)
+    np.testing.assert_allclose(model.predict([0, 1]), [0.1, 0.7], atol=0.02)
+    np.testing.assert_allclose(model.predict_std([0, 1]), [0.3, 0.46], atol=0.15)
+
+
 def test_units_do_not_matter():
     X, y = smooth(100)
     plain, scaled = quick_fit(X, y), quick_fit(X + 1e6, y * 1e-9)

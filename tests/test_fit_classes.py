@@ -65,6 +65,11 @@ def test_xor(repeats):
     assert (model.predict_proba(X)[range(4), y] > 0.9).all()
 
 
+def test_one_row_for_each_class():
+    X = sectors(12)[0]
+    assert (fastbp.fit(X, range(12), task="classification").predict(X) == range(12)).mean() > 0.9
+
+
 def test_rare_classes():
     X, y = sectors(100, 2)
     X[:4], y[:4] = [[6, 6], [6, 7], [7, 6], [-8, -8]], [2, 2, 2, 3]

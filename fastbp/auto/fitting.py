@@ -151,7 +151,8 @@ def _is_table(sample: Sample) -> bool:
         return False
     repeats = sample.unit_weight * len(sample.data) / sample.n_points
     repeated = sample.n_points <= TABLE_POINTS and repeats >= TABLE_REPEATS
-    return repeated or sample.n_points < FEWEST_ROWS
+    singletons = sample.output == "softmax" and 2 * sample.n_outputs > sample.n_points
+    return repeated or singletons or sample.n_points < FEWEST_ROWS
 
 
 class _Run:

@@ -12,6 +12,9 @@ from .._scaling import Scaling
 from .._types import Array, Table
 
 TASKS = ("regression", "classification", "multilabel")
+#: Equal rows are coincidences, not copies, if targets are discrete and this share of the weight
+#: lies on inputs that occur with different targets. They then stay apart, in about this many rows.
+CONFLICTING_SHARE, MOST_OBSERVATIONS = 0.5, 5000
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,9 @@ def read_sample(
     copies = _refine(points, chain(targets, [] if codes is None else [codes]))
     first = np.unique(copies, return_index=True)[1]
     weights = np.bincount(copies, None if data.weights is None else data.weights[rows])
+    if _are_coincidences(points[first], data.y, rows[first], weights):
+        pieces = (weights / max(1, weights.sum() / MOST_OBSERVATIONS)).astype(np.int64).clip(1)
+        first, weights = np.repeat(first, pieces), np.repeat(weights / pieces, pieces)
     order = np.random.default_rng(seed).permutation(len(first))
     first, weights = first[order], weights[order]
 
@@ -119,6 +125,14 @@ def _refine(codes: Array, columns: Table) -> Array:
         ranks = np.unique(column, return_inverse=True)[1]
         codes = np.unique(codes * len(codes) + ranks, return_inverse=True)[1]
     return codes
+
+
+def _are_coincidences(points: Array, y: Array, rows: Array, weights: Array) -> bool:
+    """Whether these distinct rows are the cells of a table of counts, as ratings by group are."""
+    conflicting = np.bincount(points)[points] > 1
+    if weights[conflicting].sum() < CONFLICTING_SHARE * weights.sum():
+        return False
+    return 2 * len(np.unique(y[rows], axis=0)) <= len(rows)
 
 
 def _read_regression(X: Table, y: Table, sample_weight: Table) -> Dataset:
