@@ -165,6 +165,7 @@ class _Loop:
     def _finish(self, stop: Stop) -> Report:
         run = self.run
         use_best = self.job.validation is not None or stop.reason == "diverged"
+        use_best = use_best or self.job.problem.has_cliffs
         # An epoch's running mean can hide a blow-up in its last batches.
         for candidate in (run.best if use_best else run.point, run.best, run.start):
             point = self._exact(candidate)
