@@ -1,6 +1,7 @@
 """Small models with feedback, and their plain NumPy reference."""
 
 import numpy as np
+from scipy.signal import lfilter
 
 import fastbp
 
@@ -54,3 +55,10 @@ def reference_run(model, u, y, n_measured):
         if recurrent:
             signals["h"][t] = values
     return predicted
+
+
+def linear_system(n_rows=300, noise=0.0, poles=(1, -1.5, 0.7), seed=0, u=None):
+    """y[t] = u[t-1] + 0.5 u[t-2] + 1.5 y[t-1] - 0.7 y[t-2], with noise on the measurements."""
+    random = np.random.default_rng(seed)
+    u = random.standard_normal(n_rows) if u is None else u
+    return u, lfilter([0, 1, 0.5], poles, u) + noise * random.standard_normal(n_rows)

@@ -11,6 +11,8 @@ from .records import Record
 #: A free run restarts from measurements after at most this many rows. Longer windows see slower
 #: drifts; shorter ones fill the lanes sooner and take less memory.
 FREE_RUN_ROWS = 2048
+#: Rows that a window may run on through gaps. After that, the next starts from interpolated ones.
+LONGEST_WAIT = 256
 #: A recurrent layer learns to find its state only at the starts of windows. So its free run is cut
 #: into this many, as long as each stays this many times its warmup.
 OBSERVER_WINDOWS = 32
@@ -34,10 +36,10 @@ def _cuts(model: FeedbackModel, record: Record, length: int, even: bool, offset:
     else:
         cuts = model.warmup + np.arange(-offset, n_rows, length).clip(0)
     if record.has_missing and len(starts := model._starts(record)):
-        # A cut waits for a fully measured history, if one comes before the next cut is due.
-        waited = starts[np.searchsorted(starts, cuts).clip(max=len(starts) - 1)]
-        soon = (waited >= cuts) & (waited <= cuts + length) & (waited < len(record))
-        cuts = np.unique(np.where(soon, waited, cuts))
+        # A cut waits for a fully measured history, or for the record's end.
+        waited = np.append(starts, len(record))[np.searchsorted(starts, cuts)]
+        moved = np.unique(np.where(waited <= cuts + max(length, LONGEST_WAIT), waited, cuts))
+        return moved[moved < len(record)] if moved[0] < len(record) else cuts
     return cuts
 
 

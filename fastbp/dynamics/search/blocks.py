@@ -13,7 +13,7 @@ FOLDS = 4
 #: Up to this many rows, every fold is held out in turn: one alone would be too small to judge by.
 MOST_CROSS_VALIDATED = 2560
 #: More blocks spread each fold over more regimes; longer ones show more drift.
-FEWEST_BLOCKS = 20
+FEWEST_BLOCKS = 16
 LONGEST_BLOCK = 1024
 
 

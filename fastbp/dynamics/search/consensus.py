@@ -4,7 +4,7 @@ Models that fit the records equally part ways on new inputs, each by what it has
 median is better than most of them, so one model is taught to follow it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from .fitting import Fitter, Trainee
 
 #: A model whose error on the records is more than this many times the median has failed.
 FAILED = 2.0
-TEACHING_ITERATIONS = 30
+#: The models nearest to the median, which are each taught for so many iterations.
+STUDENTS, TEACHING_ITERATIONS = 4, 25
 
 
 def _probes(records: Sequence[Record], first: int, fitter: Fitter) -> list[Record]:
@@ -30,8 +31,13 @@ def _probes(records: Sequence[Record], first: int, fitter: Fitter) -> list[Recor
     ]
 
 
-def consensus(finalists: Sequence[Trainee], records: Sequence[Record], fitter: Fitter) -> NARX:
-    """`finalists` come best first."""
+def consensus(
+    finalists: Sequence[Trainee],
+    records: Sequence[Record],
+    fitter: Fitter,
+    run_all: Callable[..., list[NARX]],
+) -> NARX:
+    """`finalists` come best first. `run_all` calls a function on each tuple of arguments."""
     first = max(each.model.warmup for each in finalists)
     usable = [record for record in records if len(record) > first]
     errors = np.array([fitter.error(each.model, usable) for each in finalists])
@@ -47,7 +53,12 @@ def consensus(finalists: Sequence[Trainee], records: Sequence[Record], fitter: F
         median = np.median(runs, axis=0)
         distances += (((runs - median) / fitter.scaling.y_scale) ** 2).sum(axis=(1, 2))
         lessons.append(Record(probe.u, median))
-    typical = sound[int(distances.argmin())]
-    student = typical.copy()
-    fitter.train(student, usable, TEACHING_ITERATIONS, lessons=lessons)
-    return (student if fitter.error(student.model, usable) <= most else typical).model
+    typical = [sound[place] for place in np.argsort(distances, kind="stable")[:STUDENTS]]
+
+    def teach(student: Trainee) -> NARX:
+        fitter.train(student, usable, TEACHING_ITERATIONS, lessons=lessons)
+        return student.model
+
+    students = run_all(teach, [(each.copy(),) for each in typical])
+    best: NARX = min(students, key=lambda model: fitter.error(model, usable + lessons))
+    return best if fitter.error(best, usable) <= most else typical[0].model

@@ -18,15 +18,34 @@ from .fitting import Candidate, Fitter, Trainee, iteration_work
 from .growing import thickened
 from .structures import Structure
 
-#: The share of the work that is spent when lags, and then settings, are chosen; and the share of
-#: each later round.
-LAGS_SHARE, SETTINGS_SHARE, RACE_SHARES = 0.3, 0.45, (0.1, 0.12, 0.12, 0.12)
-COMMITTEE_SHARE, LAST_SHARE = 0.2, 0.2
+
+class Plan(NamedTuple):
+    """How a search spends its work."""
+
+    #: The share that is spent once the lags, and then the settings, are chosen.
+    lags: float
+    settings: float
+    #: The share of each later round.
+    rounds: tuple[float, ...]
+    #: Of a first trial. More judge better; fewer leave room for more candidates.
+    iterations: int
+    #: Log errors this near are as good as equal.
+    tie: float
+    #: The first one to try, and what a tenth of it must gain in log error. Held-out blocks that
+    #: lie between training rows hide some overfitting, the more so the shorter they are.
+    shrinkage: float
+    caution: float
+
+
+#: Short records give noisy scores, so they need many candidates. Long ones need long training.
+SHORT = Plan(0.5, 0.7, (0.1,), iterations=25, tie=0.7, shrinkage=30, caution=0.2)
+LONG = Plan(0.3, 0.45, (0.1, 0.12, 0.12, 0.12), iterations=45, tie=0.2, shrinkage=3, caution=0)
+#: The most that the last training on every row may take.
+LAST_SHARE = 0.2
 #: The most that one trial may take.
 TRIAL_SHARE = 0.08
-#: Rows and iterations of a first trial. More judge better; fewer leave room for more candidates.
+#: The most rows of a first trial.
 TRIAL_ROWS = 10_000
-TRIAL_ITERATIONS, CROSS_VALIDATED_ITERATIONS = 45, 25
 #: What the shorter horizons cost, in iterations at the full one.
 START_ITERATIONS = 12
 #: The most iterations of any later round, for each row and in all.
@@ -35,21 +54,18 @@ MOST_ITERATIONS = 1000
 
 SIZES = (0, 3, 6, 10, 16, 24, 36)
 FIRST_SIZE = 6
-SHRINKAGES = (0.1, 1.0, 10.0, 100.0)
-FIRST_SHRINKAGE = 10.0
+SHRINKAGES = (0.3, 3.0, 30.0, 300.0)
 #: A candidate has at most one weight for this many measurements.
 CELLS_PER_WEIGHT = 3
 #: Twice the weights must lower the error by this power of two.
 PARSIMONY = 0.01
-#: A family of lags grows while its last member gained this much in log error on those before, or
-#: is this near to the best of all.
-GAIN, NEAR = 0.03, 0.1
+#: A family of lags grows while it ties with the best, or gains this much in log error.
+GAIN = 0.03
 #: The leaders whose neighbours are tried, and who enter the race.
 LEADERS = 3
 FINALISTS = 2
-#: A committee has up to this many candidates, within this much of the best log error. Their models
-#: get this many iterations on every row.
-COMMITTEE, TIE, LAST_ITERATIONS = 6, 0.6, 15
+#: A committee has up to this many candidates, whose models get so many iterations on every row.
+COMMITTEE, LAST_ITERATIONS = 8, 12
 #: Errors below this are rounding, and above this are failures alike.
 ERROR_RANGE = (1e-20, 1e4)
 
@@ -91,6 +107,7 @@ class Search:
         self.n_rows = blocks.count_rows(all_blocks)
         self.most_weights = self.n_rows * records[0].y.shape[1] / CELLS_PER_WEIGHT
         self.folds = blocks.deal(records, all_blocks)
+        self.plan = SHORT if len(self.folds) > 1 else LONG
         self.spent = 0.0
         self.tried: dict[Candidate, Entry] = {}
         #: The best model so far, for an interrupted search.
@@ -99,7 +116,7 @@ class Search:
     def run(self, families: list[list[Structure]], threads: int) -> NARX:
         self._grow_lags(families)
         self._tune_settings()
-        if len(self.folds) > 1:
+        if self.plan is SHORT:
             return self._combine()
         return self._race(threads)
 
@@ -108,11 +125,16 @@ class Search:
         self.best = ranked[0].trainees[0].model
         return ranked
 
+    def _diverse(self, entries: Iterable[Entry]) -> list[Entry]:
+        """The best entry of each structure, ranked."""
+        ranked = reversed(self._ranked(entries))
+        return self._ranked({entry.candidate.structure: entry for entry in ranked}.values())
+
     def _first_candidate(self, structure: Structure) -> Candidate:
         if self.hidden is not None:
-            return Candidate(structure, self.hidden, FIRST_SHRINKAGE)
+            return Candidate(structure, self.hidden, self.plan.shrinkage)
         for size in reversed([size for size in SIZES if size <= FIRST_SIZE]):
-            candidate = Candidate(structure, (size,) if size else (), FIRST_SHRINKAGE)
+            candidate = Candidate(structure, (size,) if size else (), self.plan.shrinkage)
             if candidate.n_weights <= self.most_weights:
                 break
         return candidate
@@ -120,7 +142,7 @@ class Search:
     def _grow_lags(self, families: list[list[Structure]]) -> None:
         growing = [[self._first_candidate(each) for each in family] for family in families]
         for place in range(max(map(len, growing))):
-            self._try([family[place] for family in growing], LAGS_SHARE)
+            self._try([family[place] for family in growing], self.plan.lags)
             best = min(entry.score for entry in self.tried.values())
             growing = [
                 family
@@ -134,7 +156,7 @@ class Search:
             return False
         scores = [self.tried[candidate].score for candidate in family]
         gains = len(scores) < 3 or min(scores[-2:]) < min(scores[:-2]) - GAIN
-        return gains or scores[-1] < best + NEAR
+        return gains or scores[-1] < best + self.plan.tie
 
     def _resized(self, candidate: Candidate, step: int) -> Candidate:
         """The next size up or down, if there is one and the size is free."""
@@ -158,9 +180,9 @@ class Search:
     def _tune_settings(self) -> None:
         if self.hidden is None:
             leaders = self._ranked(self.tried.values())[:LEADERS]
-            self._try([each.candidate._replace(hidden=()) for each in leaders], SETTINGS_SHARE)
+            self._try([each.candidate._replace(hidden=()) for each in leaders], self.plan.settings)
         while any(
-            self._try(self._neighbours(leader.candidate), SETTINGS_SHARE)
+            self._try(self._neighbours(leader.candidate), self.plan.settings)
             for leader in self._ranked(self.tried.values())[:LEADERS]
         ):
             pass
@@ -168,7 +190,7 @@ class Search:
     def _try(self, candidates: Iterable[Candidate], share: float) -> bool:
         """Give new candidates a short trial, as far as the work allows. False if none got one."""
         folds = [fold.thinned(TRIAL_ROWS) for fold in self.folds]
-        count = TRIAL_ITERATIONS if len(folds) == 1 else CROSS_VALIDATED_ITERATIONS
+        count = self.plan.iterations
         taken: list[Entry] = []
         planned = self.spent
         for candidate in dict.fromkeys(candidates):
@@ -211,12 +233,9 @@ class Search:
 
     def _race(self, threads: int) -> NARX:
         """For long records. A trial undersells a large model, so the leader keeps growing."""
-        ranked = self._ranked(self.tried.values())
-        # The best of each structure, and a restart of the best of all.
-        field = list({entry.candidate.structure: entry for entry in reversed(ranked)}.values())
-        field = self._ranked(field)[:LEADERS]
+        field = self._diverse(self.tried.values())[:LEADERS]
         entrants = [*field, Entry(field[0].candidate, [], math.inf)]
-        for share in RACE_SHARES:
+        for share in self.plan.rounds:
             field = self._ranked(self._round(entrants, share) + field[:1])
             entrants = field[:FINALISTS] + self._larger(field[0])
         winner = field[0].trainees[0]
@@ -227,12 +246,14 @@ class Search:
     def _combine(self) -> NARX:
         """For short records, which cannot tell the good candidates apart."""
         trials = self._ranked(self.tried.values())
-        field = self._ranked(trials + self._round(trials[:LEADERS], COMMITTEE_SHARE))
+        field = self._diverse(trials + self._round(trials[:LEADERS], *self.plan.rounds))
         if not field[0].candidate.hidden or self.fitter.must_stop():
-            return self._on_every_row(field[0].trainees[0], TRIAL_ITERATIONS).model
-        near = [entry for entry in field[:COMMITTEE] if entry.score <= field[0].score + TIE]
+            return self._on_every_row(field[0].trainees[0], self.plan.iterations).model
+        # The very best score is partly luck, so ties are measured from the two best.
+        most = np.mean([entry.score for entry in field[:2]]) + self.plan.tie
+        near = [entry for entry in field[:COMMITTEE] if entry.score <= most]
         tasks = [(trainee, LAST_ITERATIONS) for entry in near for trainee in entry.trainees]
-        return consensus(self._map(self._on_every_row, tasks), self.records, self.fitter)
+        return consensus(self._map(self._on_every_row, tasks), self.records, self.fitter, self._map)
 
     def _on_every_row(self, start: Trainee, count: int, threads: int = 1) -> Trainee:
         trainee = start.copy()
@@ -258,6 +279,7 @@ class Search:
             trainees, errors, works = zip(*(next(results) for _ in folds), strict=True)
             score = np.log(np.clip(errors, *ERROR_RANGE)).mean()
             score += PARSIMONY * math.log(entry.candidate.n_weights)
+            score -= self.plan.caution * math.log10(entry.candidate.shrinkage)
             advanced.append(Entry(entry.candidate, list(trainees), float(score)))
             self.spent += sum(works)
         self.bar.update(min(int(100 * self.spent / self.budget), 100))

@@ -14,6 +14,8 @@ SPREADS = (4, 8, 16, 32, 64, 128, 256, 512)
 RESPONSES = (6, 12, 24, 36, 50, 75, 110, 160)
 #: The best of the screen's ranking: for echoes, and inputs that each have their own lags.
 TERMS = (3, 5, 8, 12, 20, 32, 64)
+#: A slow response looks like a short delay, and the families soon grow past a true one.
+SHORTEST_DEAD_TIME = 6
 
 
 class Structure(NamedTuple):
@@ -57,16 +59,19 @@ def families(
 ) -> list[list[Structure]]:
     """Lags that are given replace those of every structure."""
     found = [screen.dead_time(column) for column in range(screen.n_inputs)]
-    immediate: list[int | None] = [screen.first_lag] * screen.n_inputs
-    # A regression can miss an early or a purely joint effect, so no delay at all is tried too.
-    late = [delay is None or delay > screen.first_lag + 1 for delay in found]
-    delayed = any(late) and set(found) != {None}
-    proposed = []
-    for delays in [found, immediate] if delayed else [immediate]:
-        proposed.append([_shaped(screen, delays, range(n + 1), range(1, n + 1)) for n in ORDERS])
-        powers = [[2**k for k in range(spread.bit_length())] for spread in SPREADS]
-        proposed.append([_shaped(screen, delays, [0, *lags], lags) for lags in powers])
-        proposed.append([_shaped(screen, delays, range(n + 1), [1, 2]) for n in RESPONSES])
+    immediate = [screen.first_lag] * screen.n_inputs
+    delays = [
+        screen.first_lag if set(found) == {None} or delay in range(SHORTEST_DEAD_TIME) else delay
+        for delay in found
+    ]
+    powers = [[2**k for k in range(spread.bit_length())] for spread in SPREADS]
+    proposed = [
+        [_shaped(screen, delays, range(n + 1), range(1, n + 1)) for n in ORDERS],
+        [_shaped(screen, delays, [0, *lags], lags) for lags in powers],
+        [_shaped(screen, delays, range(n + 1), [1, 2]) for n in RESPONSES],
+        # A regression can miss an early or a purely joint effect.
+        [_shaped(screen, immediate, range(n + 1), range(1, n + 1)) for n in ORDERS],
+    ]
     ranked = screen.ranked()
     core = [Tap("y", column, 1) for column in range(screen.n_outputs)]
     proposed.append([_of_taps(screen, core + ranked[:n]) for n in TERMS])
@@ -77,5 +82,5 @@ def families(
             structure.output_lags if output_lags is None else output_lags,
         )
 
-    distinct = [list(dict.fromkeys(map(obeyed, family))) for family in proposed]
+    distinct = dict.fromkeys(tuple(dict.fromkeys(map(obeyed, family))) for family in proposed)
     return [kept for family in distinct if (kept := [s for s in family if s.n_regressors])]
