@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from feedback import MODELS, random_model, reference_run
 from helpers import assert_close, tolerance_for
+from scipy.signal import lfilter
 
 import fastbp
 
@@ -35,6 +36,22 @@ def test_stepping_equals_simulating(case):
     stepper = model.stepper(None if u is None else u[:start], y[:start])
     found = [stepper.step(None if u is None else u[t]) for t in range(start, len(y))]
     np.testing.assert_array_equal(found, wanted[start:])
+
+
+@pytest.mark.parametrize("n_rows", [2100, 9001, 70_003])
+@pytest.mark.parametrize("name", ["plain", "per column"])
+def test_a_long_simulation_equals_stepping(name, n_rows, dtype):
+    model, u, y = random_model(name, n_rows, dtype)
+    y[5:] = np.nan
+    assert_close(model.simulate(u, y[:5])[5:], model.predict(u, y)[5:], tolerance_for(dtype))
+
+
+@pytest.mark.parametrize("pole", [0.9, 0.97, 0.995, 1.0])
+def test_a_model_that_forgets_slowly_is_simulated_exactly(pole):
+    network = fastbp.Network.from_arrays([([[1], [pole]], [0.0])])
+    model = fastbp.NARX.from_network(network, 1, input_lags=[0], output_lags=[1])
+    u = np.random.default_rng(0).standard_normal(40_000)
+    assert_close(model.simulate(u, u[:1])[:, 0], lfilter([1], [1, -pole], u), 1e-12)
 
 
 def test_stepping_with_measurements_equals_predicting(case):

@@ -87,9 +87,9 @@ def sequence_job(
 
     with one_blas_thread(), np.errstate(all="ignore"):
         fresh = model.network._is_fresh()
-        scaling.adapt(model, records)
+        starting.adapt_scales(model, records)
         if fresh and not model._wiring.n_units:
-            starting.start_linear(model, records, frozen)
+            starting.start_linear(model, records, frozen, noisy=not options.method.descends)
         model._input_names, model._output_names = inputs.names, outputs.names
         problem = one_step_problem(model, records, loss, threads) if options.horizon == 1 else None
         if problem is None:

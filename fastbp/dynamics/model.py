@@ -119,7 +119,8 @@ class FeedbackModel(Model):
         Returns
         -------
         array of shape (n, n_outputs), or a list of them for a list of experiments
-            First the rows of `y_start`, then the free run.
+            First the rows of `y_start`, then the free run. Thousands of rows may differ from a
+            stepper's in the last few digits, since they are run as stretches side by side.
         """
         listed = self._columns()[1].holds_experiments(y_start)
         results = []
@@ -222,8 +223,12 @@ class FeedbackModel(Model):
         stepper = self._stepper(Record(drive[:n_start], start, None, has_missing))
         result = np.empty((len(drive), self.n_outputs))
         result[:n_start] = start
-        stepper._run(_doubles(drive[n_start:]), result[:0], result[n_start:], 1)
+        self._run_free(stepper, drive, result, n_start)
         return result
+
+    def _run_free(self, stepper: Stepper, u: Array, y: Array, first: int) -> None:
+        """Fill y from row `first` on, where the stepper stands."""
+        stepper._run(_doubles(u[first:]), y[:0], y[first:], 1)
 
     def __getstate__(self) -> dict[str, Any]:
         return {

@@ -7,8 +7,10 @@ import numpy as np
 
 from .. import _memory
 from .._network import Network
+from .._types import Array
 from .model import FeedbackModel
 from .records import Record
+from .splicing import splice
 from .stepper import Stepper
 from .wiring import MOST_COLUMNS, Lags, Wiring, at_most, read_lags, taps_of
 
@@ -119,6 +121,15 @@ class NARX(FeedbackModel):
             past = stepper._history[heads[signal] + 1 : heads[signal + 1]]
             past[:] = np.flip(column[first - len(past) : first])
         return stepper, first
+
+    def _run_free(self, stepper: Stepper, u: Array, y: Array, first: int) -> None:
+        if self.n_inputs and np.isfinite(y[first - self._warmup : first]).all():
+            with np.errstate(all="ignore"):
+                reached = splice(self, u, y, first)
+            if reached > first:
+                rest = Record(u, y).cut(reached - self._warmup, reached)
+                stepper, first = self._stepper(rest), reached
+        super()._run_free(stepper, u, y, first)
 
     def __getstate__(self) -> dict[str, Any]:
         lags = {"input_lags": self._input_lags, "output_lags": self._output_lags}

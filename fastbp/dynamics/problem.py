@@ -9,14 +9,13 @@ import numpy as np
 from .. import _memory
 from .._core import sequences
 from .._core.epoch import Updater
-from .._core.windows import Records
 from .._inputs import chunks
 from .._losses import Loss
 from .._types import Array
 from ..training.problem import Costs, Problem, sample_positions
 from .model import FeedbackModel
 from .records import Record
-from .scaling import column_scaling
+from .scaling import bind_records, column_scaling
 from .windows import bridged
 
 #: A sample for the curvature has at least this many windows, so that it sees several regimes.
@@ -60,7 +59,7 @@ class SequenceProblem(Problem):
         loss: Loss,
         threads: int,
     ) -> None:
-        wiring, scaling = model._wiring, column_scaling(model)
+        scaling = column_scaling(model)
         self.windows, self.loss, self.threads = windows, loss, threads
         self.n_rows, self.n_outputs = int(windows[:, 2].sum()), model.n_outputs
         self.total_weight, self._observed = _totals(records, windows)
@@ -68,17 +67,8 @@ class SequenceProblem(Problem):
             raise ValueError(NOTHING_MEASURED)
         self.penalised = model.network._layout.penalised()
         self.has_noise, self.output_scale = True, scaling.y_scale
-        self._records = Records(
-            model.network._engine,
-            [(each.u, each.y, bridged(each, scaling.y_offset), each.weights) for each in records],
-            wiring.signals,
-            wiring.lags,
-            wiring.n_units,
-            model.warmup if wiring.n_units else 0,
-            scaling.x_offset,
-            scaling.x_gain,
-            self.total_weight / self.n_rows,
-        )
+        starts = [bridged(record, scaling.y_offset) for record in records]
+        self._records = bind_records(model, records, starts, self.total_weight / self.n_rows)
         _memory.require(self._bytes(False), "Running these windows", "Use a shorter horizon.")
 
     def _bytes(self, with_gram: bool) -> int:

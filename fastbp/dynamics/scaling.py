@@ -6,10 +6,10 @@ from dataclasses import astuple
 import numpy as np
 
 from .. import _scaling
+from .._core.windows import Records
 from .._dataset import Dataset, Moments
 from .._scaling import Scaling
 from .._types import Array
-from ..training.row_job import adapt_scaling
 from .model import FeedbackModel
 from .records import Record
 from .wiring import Wiring
@@ -42,7 +42,9 @@ def for_taps(wiring: Wiring, columns: Scaling) -> Scaling:
     centred = columns.y_offset * (not wiring.n_units)  # an innovation has no offset
     offsets = np.concatenate([columns.x_offset, centred, np.zeros(wiring.n_units)])
     gains = np.concatenate([columns.x_gain, 1 / columns.y_scale, np.ones(wiring.n_units)])
-    return Scaling(offsets[wiring.signals], gains[wiring.signals], *astuple(columns)[2:])
+    return Scaling(
+        offsets[wiring.signals], gains[wiring.signals], columns.y_offset, columns.y_scale
+    )
 
 
 def column_scaling(model: FeedbackModel) -> Scaling:
@@ -56,34 +58,25 @@ def column_scaling(model: FeedbackModel) -> Scaling:
     return Scaling(offset, gain, found.y_offset, found.y_scale)
 
 
-def _share_scales(model: FeedbackModel) -> None:
-    """Give all lags of a column one scale, as the core needs, and keep the function."""
-    network = model.network
-    old, columns = network.scaling, column_scaling(model)
-    if old is None or old == for_taps(model._wiring, columns):
-        return
-    gain = np.where(columns.x_gain == 0, 1, columns.x_gain)
-    new = for_taps(model._wiring, Scaling(columns.x_offset, gain, old.y_offset, old.y_scale))
-    weights = network.weights.astype(np.float64)
-    biases = [bias for _, bias in network._layout.split(weights) if bias is not None]
-    matrices = network._layout.input_matrices(weights)
-    for matrix, bias in zip(matrices, (biases[0], biases[-1]), strict=False):
-        bias += (new.x_offset - old.x_offset) * old.x_gain @ matrix
-        matrix *= (old.x_gain / new.x_gain)[:, None]
-    network.weights, network.scaling = weights, new
+def shares_scales(model: FeedbackModel) -> bool:
+    """Whether all lags of a column have one scale, as they do unless the user set another."""
+    found = model.network.scaling
+    return found is None or found == for_taps(model._wiring, column_scaling(model))
 
 
-def adapt(model: FeedbackModel, records: Sequence[Record]) -> None:
-    """Scale what has no scale yet, without changing a function that the user chose."""
-    wiring, network = model._wiring, model.network
-    if network._is_fresh():
-        inputs, outputs = pooled_moments(records, "u"), pooled_moments(records, "y")
-        network.scaling = for_taps(wiring, _scaling.standardise(inputs, outputs, wiring.n_outputs))
-        return
-    _share_scales(model)
-
-    def of_taps() -> Moments:
-        columns: Array = np.array(astuple(pooled_moments(records, "u")))
-        return Moments(*np.pad(columns, [(0, 0), (0, len(wiring.heads))])[:, wiring.signals])
-
-    adapt_scaling(network, of_taps, lambda: pooled_moments(records, "y"))
+def bind_records(
+    model: FeedbackModel, records: Sequence[Record], starts: Sequence[Array], mean_weight: float
+) -> Records:
+    """The records as the core reads them. `starts` has each one's y with no gaps."""
+    wiring, scaling = model._wiring, column_scaling(model)
+    return Records(
+        model.network._engine,
+        [(r.u, r.y, start, r.weights) for r, start in zip(records, starts, strict=True)],
+        wiring.signals,
+        wiring.lags,
+        wiring.n_units,
+        model.warmup if wiring.n_units else 0,
+        scaling.x_offset,
+        scaling.x_gain,
+        mean_weight,
+    )

@@ -1,24 +1,70 @@
-"""Starting weights from which a free run can be trained."""
+"""The scaling and the starting weights from which a free run can be trained."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 
 import numpy as np
 
+from .. import _scaling
+from .._dataset import Moments
+from .._scaling import Scaling
 from .._types import Array
 from ..training.problem import Problem
+from ..training.row_job import adapt_scaling
 from .model import FeedbackModel
 from .records import Record
 from .regressors import regressor_blocks
+from .scaling import column_scaling, for_taps, pooled_moments, shares_scales
 from .windows import bridged
 
 #: Added to the mean squares of the scaled regressors, so that repeated ones can be solved.
 RIDGE = 1e-10
+#: Silent units are a saddle. Jitter hides the way out of it, unless they start this much louder.
+NOISY_GAIN = 6.0
 #: The factors by which `calm` tries to pull in every pole.
 CONTRACTIONS = (1 - 0.5 ** np.arange(12.0)).tolist()
 
 
-def start_linear(model: FeedbackModel, records: Sequence[Record], frozen: Array | None) -> None:
-    """Make a scaled NARX network the least-squares ARX model, with units that add little yet."""
+def _share_scales(model: FeedbackModel) -> None:
+    """Give all lags of a column one scale, as the core needs, and keep the function."""
+    network = model.network
+    old, columns = network.scaling, column_scaling(model)
+    if old is None or shares_scales(model):
+        return
+    gain = np.where(columns.x_gain == 0, 1, columns.x_gain)
+    new = for_taps(model._wiring, Scaling(columns.x_offset, gain, old.y_offset, old.y_scale))
+    weights = network.weights.astype(np.float64)
+    biases = [bias for _, bias in network._layout.split(weights) if bias is not None]
+    matrices = network._layout.input_matrices(weights)
+    for matrix, bias in zip(matrices, (biases[0], biases[-1]), strict=False):
+        bias += (new.x_offset - old.x_offset) * old.x_gain @ matrix
+        matrix *= (old.x_gain / new.x_gain)[:, None]
+    network.weights, network.scaling = weights, new
+
+
+def adapt_scales(model: FeedbackModel, records: Sequence[Record]) -> None:
+    """Scale what has no scale yet, without changing a function that the user chose."""
+    wiring, network = model._wiring, model.network
+    if network._is_fresh():
+        inputs, outputs = pooled_moments(records, "u"), pooled_moments(records, "y")
+        network.scaling = for_taps(wiring, _scaling.standardise(inputs, outputs, wiring.n_outputs))
+        return
+    _share_scales(model)
+
+    def of_taps() -> Moments:
+        columns: Array = np.array(astuple(pooled_moments(records, "u")))
+        return Moments(*np.pad(columns, [(0, 0), (0, len(wiring.heads))])[:, wiring.signals])
+
+    adapt_scaling(network, of_taps, lambda: pooled_moments(records, "y"))
+
+
+def start_linear(
+    model: FeedbackModel, records: Sequence[Record], frozen: Array | None, *, noisy: bool = False
+) -> None:
+    """Make a scaled NARX network the least-squares ARX model, with units that add little yet.
+
+    `noisy` is for methods whose steps jitter.
+    """
     network, scaling = model.network, model.network.scaling
     assert scaling is not None
     n = network.n_inputs + 1
@@ -43,7 +89,7 @@ def start_linear(model: FeedbackModel, records: Sequence[Record], frozen: Array 
     layers = network._layout.split(weights)
     matrix, bias = layers[len(network.sizes) - 2]
     assert bias is not None
-    matrix *= np.sqrt(unexplained.clip(RIDGE, 1))
+    matrix *= np.sqrt(unexplained.clip(RIDGE, 1)) * (NOISY_GAIN if noisy else 1)
     layers[-1][0][:], bias[:] = solution[:-1], solution[-1]
     np.copyto(network.weights, weights, where=True if frozen is None else ~frozen)
 

@@ -8,6 +8,7 @@ except ImportError as error:
 from ._history import history
 from ._network import network
 from ._predictions import regression, residuals
+from ._simulation import simulation
 from ._surface import WeightPath, error_surface
 
-__all__ = ["WeightPath", "error_surface", "history", "network", "regression", "residuals"]
+__all__ = ["WeightPath", "error_surface", "history", "network", "regression", "residuals", "simulation"]
