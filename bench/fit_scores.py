@@ -13,6 +13,7 @@ import warnings
 from collections import defaultdict
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 from bench.machine import prepare_environment
 
@@ -29,7 +30,10 @@ CLASSIFICATION = ["cancer1", "soybean1", "thyroid1", "pendigits"]
 MODELS = ["fastbp", *tabular.MODELS]
 
 
-def fit(model, X, y, task):
+Figures = dict[str, float]
+
+
+def fit(model: str, X: np.ndarray, y: np.ndarray, task: str) -> tuple[Any, float]:
     """The fitted model, and the seconds that it took."""
     start = perf_counter()
     with warnings.catch_warnings():
@@ -41,7 +45,7 @@ def fit(model, X, y, task):
     return fitted, perf_counter() - start
 
 
-def score_regression(name, model, number):
+def score_regression(name: str, model: str, number: int) -> Figures:
     train, _, test = datasets.regression_splits(name, number + 1)[number]
     fitted, seconds = fit(model, train.X, train.y[:, 0], "regression")
     errors = fitted.predict(test.X) - test.y[:, 0]
@@ -55,19 +59,19 @@ def score_regression(name, model, number):
     return figures
 
 
-def score_classification(name, model, _):
+def score_classification(name: str, model: str, _: int) -> Figures:
     """Every model gets the published training and validation rows, and splits them itself."""
     train, validation, test = datasets.published_split(name)
     X, y = map(np.vstack, zip(train, validation, strict=True)) if validation else train
 
-    def labels(y):
+    def labels(y: np.ndarray) -> np.ndarray:
         return y.argmax(axis=1) if y.shape[1] > 1 else y[:, 0].astype(int)
 
     fitted, seconds = fit(model, X, labels(y), "classification")
     return {"error": 100 * np.mean(fitted.predict(test.X) != labels(test.y)), "seconds": seconds}
 
 
-def print_table(results):
+def print_table(results: dict[tuple[str, str, int], Figures]) -> None:
     """A peer's row ends with fastbp's error on the same splits."""
     runs = defaultdict(dict)
     for (name, model, number), figures in results.items():
@@ -85,7 +89,7 @@ def print_table(results):
         print(f"| {name} | {model} | {len(splits)} |", " | ".join(cells), "|")
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sets", nargs="*", default=[*SPLITS, *CLASSIFICATION])
     parser.add_argument("--models", nargs="*", default=MODELS, choices=MODELS)

@@ -12,6 +12,8 @@ from .sample import Sample
 N_FOLDS = 5
 #: More held-out rows than this tell recipes apart no better, and are missed in training.
 MOST_HELD = 20_000
+#: Every trial keeps its held-out predictions, so many outputs get fewer rows, down to a tenth.
+MOST_HELD_CELLS = 10 * MOST_HELD
 #: With fewer distinct inputs than this, rows that share inputs are replicates of a designed
 #: experiment. Holding out a whole level would test a harder task than the user's.
 FEWEST_POINTS = 20
@@ -32,7 +34,8 @@ def make_folds(sample: Sample, seed: int) -> list[Fold]:
         replicated = sample.n_points < (FEWEST_POINTS if sample.classes is None else 2)
         units = np.arange(len(data)) if replicated else sample.points
     classes = None if sample.classes is None else classes_of(data.y, sample.output)
-    share = min(1 / N_FOLDS, MOST_HELD / len(data))
+    most = np.clip(MOST_HELD_CELLS / sample.n_outputs, MOST_HELD / 10, MOST_HELD)
+    share = min(1 / N_FOLDS, most / len(data))
     left = np.arange(len(data))
     parts: list[Array] = []
     while len(parts) < N_FOLDS and len(left):
