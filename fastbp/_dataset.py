@@ -21,6 +21,8 @@ class Moments:
     mean: Array
     deviation: Array
     weight: Array
+    #: A column that strays by less than this share of its size differs only by rounding.
+    rounding: float = 2.0**-50
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,8 @@ class Dataset:
         sums = column_moments(rows, middle, 1 / reach)[3:]
         first, second = np.array(sums) / np.where(weight > 0, weight, 1)
         deviation = reach * np.sqrt(np.maximum(second - first**2, 0))
-        return Moments(low, high, middle + reach * first, deviation, weight * self.mean_weight)
+        found = Moments(low, high, middle + reach * first, deviation, weight * self.mean_weight)
+        return replace(found, rounding=2.0**-23) if values.dtype == np.float32 else found
 
     def check_probabilities(self, *, exclusive: bool) -> None:
         """Targets of the cross-entropy lie in [0, 1] and, if `exclusive`, each row sums to 1."""

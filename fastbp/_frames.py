@@ -34,6 +34,21 @@ def row_labels(data: Table) -> Table:
     return data.index if _is(data, "pandas", "Series") or _is(data, "pandas", "DataFrame") else None
 
 
+def as_frame_if_named(data: Table) -> Table:
+    """An Arrow table or a list of pandas rows as a frame, so that its names are not lost."""
+    if _is(data, "pyarrow", "Table") or _is(data, "pyarrow", "RecordBatch"):
+        return data.to_pandas()
+    if isinstance(data, list | tuple) and data and _is(data[0], "pandas", "Series"):
+        return sys.modules["pandas"].DataFrame(list(data)).reset_index(drop=True)
+    return data
+
+
+def fill_missing(objects: Array) -> Array:
+    """With NaN for pandas' own missing value."""
+    pandas = sys.modules.get("pandas")
+    return objects if pandas is None else np.where(pandas.isna(objects), np.nan, objects)
+
+
 def refuse(where: str, content: str) -> TypeError:
     return TypeError(f"{where} is {content}. {_ENCODE[content]}")
 

@@ -14,6 +14,8 @@ OUTPUT_LENGTH = 0.1
 #: With few inputs, Nguyen and Widrow make every unit sharp. That suits a wiggly function, but
 #: traps a smooth one, so the units' lengths range from theirs down to this.
 GENTLE_LENGTH = 1.5
+#: These never level off, so a sharp unit would only be a large one.
+UNBOUNDED = ("linear", "relu", "softplus", "silu")
 
 
 def initialise(layout: Layout, weights: Array, seed: int | None) -> None:
@@ -34,6 +36,8 @@ def initialise(layout: Layout, weights: Array, seed: int | None) -> None:
             matrix *= OUTPUT_LENGTH
         elif below is None:
             sharp = 0.7 * n_out ** (1 / n_in)
+            if activation in UNBOUNDED:
+                sharp = min(sharp, GENTLE_LENGTH)
             length = random.permutation(np.linspace(sharp, min(sharp, GENTLE_LENGTH), n_out))
             length *= WIDTH.get(activation, 1)
             matrix *= length / INPUT_REACH

@@ -24,6 +24,7 @@ def as_numbers(data: Table, name: str, wanted: Names = None) -> tuple[Array, Nam
     names = None
     if is_readable(data):
         return data, None
+    data = _frames.as_frame_if_named(data)
     if _frames.is_frame(data):
         data, names = _frames.frame_values(data, name, wanted)
     elif _frames.is_series(data):
@@ -37,6 +38,12 @@ def as_numbers(data: Table, name: str, wanted: Names = None) -> tuple[Array, Nam
         values = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"The rows of {name} differ in length: {error}") from None
+    if values.dtype == object:
+        if values.ndim == 0 and not hasattr(data, "__float__"):
+            raise TypeError(f"{name} is a {type(data).__name__}. Give an array, a list or a frame.")
+        values = _frames.fill_missing(values)
+    if values.dtype.names:
+        raise TypeError(f"{name} is a record array. Give a plain array or a frame.")
     if content := _frames.content_of(values):
         for column in range(values.shape[1] if values.ndim == 2 and values.dtype == object else 0):
             if found := _frames.content_of(values[:, column]):
@@ -66,8 +73,10 @@ def as_matrix(
     shape = values.shape
     one_row = values.ndim == 1 and n_columns not in (None, 1)
     if values.ndim == 1:
-        if one_row and wanted and labels is not None and labels.inferred_type != "integer":
-            values = values[_frames.column_order(list(map(str, labels)), wanted, name)]
+        if one_row and wanted and labels is not None:
+            found = list(map(str, labels))
+            if labels.inferred_type != "integer" or set(found) == set(wanted):
+                values = values[_frames.column_order(found, wanted, name)]
         values = values[None, :] if one_row else values[:, None]
     if n_columns is not None and values.shape[1] != n_columns:
         hint = f" Rows are samples: transpose it, as {name}.T." if shape[0] == n_columns else ""

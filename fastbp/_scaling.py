@@ -8,13 +8,10 @@ import numpy as np
 from ._dataset import Moments
 from ._types import Array
 
-#: A column that varies by less than this share of its size differs only by rounding.
-ROUNDING = 4 * np.finfo(np.float64).eps
-
 
 def _varies(column: Moments) -> Array:
     size = np.maximum(np.abs(column.low), np.abs(column.high))
-    return (column.high / 2 - column.low / 2 > ROUNDING * size) & (column.deviation > 1e-300)
+    return (column.high / 2 - column.low / 2 > column.rounding * size) & (column.deviation > 1e-300)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +64,10 @@ def standardise(inputs: Moments, targets: Moments | None, n_outputs: int) -> Sca
     return Scaling(inputs.mean, gain, targets.mean, scale)
 
 
-def wake_inputs(scaling: Scaling, inputs: Moments) -> tuple[Scaling, Array]:
-    """Scale the inputs that were constant and now vary. Also returns their mask."""
+def wake_inputs(scaling: Scaling, inputs: Moments, allowed: Array) -> tuple[Scaling, Array]:
+    """Scale the allowed inputs that were constant and now vary. Also returns their mask."""
     fresh = standardise(inputs, None, len(scaling.y_scale))
-    woken = (scaling.x_gain == 0) & (fresh.x_gain > 0)
+    woken = allowed & (scaling.x_gain == 0) & (fresh.x_gain > 0)
     offset = np.where(woken, fresh.x_offset, scaling.x_offset)
     gain = np.where(woken, fresh.x_gain, scaling.x_gain)
     return replace(scaling, x_offset=offset, x_gain=gain), woken

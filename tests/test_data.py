@@ -6,6 +6,7 @@ import decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 from helpers import METHODS, assert_close, rmse, smooth, trained
@@ -321,3 +322,37 @@ def test_validation_holds_whole_groups_out_of_the_scaling():
         trained(X, y, validation=0.5, groups=["a"] * 100)
     with pytest.raises(ValueError, match="no label in row 99"):
         trained(X, y, validation=0.5, groups=["a"] * 99 + [np.nan])
+
+
+@pytest.mark.parametrize("sizes", [[240, 60], [270, 10, 10, 10], [1, 299]])
+def test_a_large_group_is_not_the_one_held_out(sizes):
+    groups = np.repeat(range(len(sizes)), sizes)
+    for seed in range(20):
+        assert 0 < held_out(300, 0.2, np.random.default_rng(seed), groups).sum() <= 60
+
+
+def test_other_named_rows_are_matched_by_name():
+    X, y = smooth()
+    frame = pd.DataFrame(X)
+    net, _ = trained(frame, y)
+    turned = frame[[2, 1, 0]]
+    assert np.array_equal(net.predict(turned.iloc[0]), net.predict(X[0]))
+    assert np.array_equal(net.predict([turned.iloc[0], turned.iloc[1]]), net.predict(X[:2]))
+    assert np.array_equal(net.predict(pa.table(turned.rename(columns=str))), net.predict(X))
+    with pytest.raises(ValueError, match="NaN in row 0, column 1"):
+        net.predict([[1, pd.NA, 3]])
+    with pytest.raises(TypeError, match="LazyFrame"):
+        net.predict(pl.LazyFrame(X))
+
+
+def test_float32_rounding_does_not_make_a_column_vary():
+    X, y = smooth()
+    X = X.astype(np.float32)
+    X[:, 2] = np.float32(0.3) * X[:, 0] / X[:, 0]
+    assert len(set(X[:, 2])) > 1
+    assert trained(X, y)[0].scaling.x_gain[2] == 0
+
+
+def test_only_one_class_is_refused_for_a_logistic_output_too():
+    with pytest.raises(ValueError, match="only one class"):
+        fastbp.train(Network([3, 1], output="logistic"), smooth()[0], np.ones(200))

@@ -1,7 +1,7 @@
 """`load` on damaged files of every kind, under caps on memory and time.
 
-A checksum stops nearly all damage to the bytes, so the tree is also changed and then saved properly,
-as a hostile writer would. FASTBP_FUZZ_ROUNDS lengthens the run.
+A checksum stops nearly all damage to the bytes, so the tree is also changed and then saved
+properly, as a hostile writer would. FASTBP_FUZZ_ROUNDS lengthens the run.
 """
 
 import copy

@@ -240,3 +240,37 @@ def test_bad_options_are_named_and_change_nothing(options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         fastbp.train(net, *smooth(), **options)
     assert net.scaling is None
+
+
+@pytest.mark.parametrize("kind", [SGD, Adam])
+def test_a_bounded_loss_that_settles_above_its_start_has_diverged(kind):
+    X, y = smooth()
+    net = Network([3, 20, 1], output="logistic")
+    with pytest.warns(RuntimeWarning, match="diverged"):
+        report = fastbp.train(net, X, y > 0, method=kind(1e5), loss="squared")
+    assert report.loss == report.history["loss"][0]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_resuming_on_other_rows_learns_them(method):
+    X, y = smooth()
+    net, report = trained(X, y, method=method)
+    report = fastbp.train(net, X, -y, resume=report, max_iter=60)
+    assert report.loss == pytest.approx(net.gradient(X, -y)[0])
+    assert report.loss < 0.1
+    assert len(report.history["loss"]) == report.iterations + 1
+
+
+def test_a_refused_run_leaves_the_network_as_it_was():
+    X, y = smooth()
+    net = Network([3, 6, 1])
+    with pytest.raises(ValueError, match="matrix-free"):
+        fastbp.train(net, X * 1e3, y, l2="evidence", method=LM("matrix_free"))
+    assert net.scaling is None
+    report = fastbp.train(net, X * [1, 1, 0], y, max_iter=3)
+    with pytest.raises(ValueError, match="another shape"):
+        fastbp.train(net, X[1:], y[1:], resume=report)
+    assert fastbp.train(net, X * [1, 1, 0], y, resume=report, max_iter=1).iterations == 4
+    before = net.weights.copy()
+    fastbp.train(net, X, y, frozen=np.arange(len(before)) < 18, max_iter=3)
+    assert np.array_equal(net.weights[:18], before[:18])

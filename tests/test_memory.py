@@ -140,3 +140,18 @@ def test_a_containers_limit_is_respected(tmp_path, entry, files):
         ]
         path.with_name("memory.stat").write_text("\n".join(cache))
     assert _memory.available(tmp_path) == 900 - 500 + 100
+
+
+def test_a_split_in_runs_finds_a_rare_class(monkeypatch):
+    monkeypatch.setattr(split, "MOST_UNITS", 200)
+    X, y = smooth(1003)[0], np.isin(np.arange(1003), [77, 901])
+    for seed in range(12):
+        for part in split.split_rows(read_dataset(X, y), 0.1, seed, None, "logistic"):
+            assert y[part.locate(np.arange(len(part)))].sum() == 1
+
+
+def test_predictions_can_go_to_a_memory_map(tmp_path):
+    X, y = smooth()
+    net, out = trained(X, y)[0], np.memmap(tmp_path / "out", float, "w+", shape=(200, 1))
+    assert net.predict(X, out=out) is out
+    assert np.array_equal(out, net.predict(X))

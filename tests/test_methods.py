@@ -173,3 +173,20 @@ def test_rprop_follows_the_published_rule():
         weights, last, value = weights + steps, gradient * ~turned, loss
     fastbp.train(net, X, y, method="rprop", max_iter=60)
     assert_close(net.weights, weights, 1e-12)
+
+
+@pytest.mark.parametrize("activation", ["relu", "silu", "softplus", "tanh", "logistic"])
+@pytest.mark.parametrize("width", [20, 300])
+@pytest.mark.parametrize("method", ["sgd", "adam", SGD(batch_size=np.int8(1))])
+def test_the_default_rates_suit_every_activation_and_width(activation, width, method):
+    x = np.linspace(-1, 1, 200)
+    report = fastbp.train(Network([1, width, 1], activation=activation), x, x * x, method=method)
+    assert report.loss < 0.05
+    assert report.stop_reason != "converged" or report.loss < 5 * report.history["loss"].min()
+
+
+def test_rprop_recovers_from_a_wild_first_step():
+    X, y = smooth()
+    net = Network.from_arrays([(np.zeros((3, 1)), np.zeros(1))])
+    report = fastbp.train(net, X * [1e4, 1, 1], y, method="rprop")
+    assert report.loss < report.history["loss"][0] < report.history["loss"][1] / 100

@@ -162,3 +162,18 @@ def test_evidence_on_noise_free_data_stays_finite(dtype, hidden, n_rows):
 def test_evidence_refuses_the_matrix_free_solver():
     with pytest.raises(ValueError, match="matrix-free"):
         trained(*smooth(), l2="evidence", method=LM("matrix_free"))
+
+
+@pytest.mark.parametrize(("waves", "n_rows"), [(4, 40), (6, 100), (8, 200)])
+@pytest.mark.parametrize("seed", range(3))
+def test_evidence_does_not_flatten_a_wiggly_function(waves, n_rows, seed):
+    x = np.linspace(-1, 1, n_rows)
+    y = np.sin(waves * np.pi * x) + np.random.default_rng(seed).normal(0, 0.1, n_rows)
+    report = fastbp.train(Network([1, 20, 1], seed=seed), x, y, l2="evidence", max_iter=300)
+    assert report.noise[0] < 0.2
+
+
+def test_lm_learns_an_unscaled_network():
+    X = smooth()[0]
+    net = Network.from_arrays([(np.zeros((3, 1)), np.zeros(1))])
+    assert fastbp.train(net, X * [1e7, 1, 1] + [1.7e9, 0, 0], X @ [1, 2, 3]).loss < 1e-12

@@ -110,7 +110,8 @@ def predict(Engine engine not None, X, out, threads):
     cdef bint given = out is not None
     if not given:
         out = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], real_type(net.k), 0)
-    if not (describe(out, &job.out) and job.out.type in (FBP_F32, FBP_F64)
+    target = np.asarray(out) if given and cnp.PyArray_Check(out) else out  # such as a memory map
+    if not (describe(target, &job.out) and job.out.type in (FBP_F32, FBP_F64)
             and cnp.PyArray_ISWRITEABLE(out) and cnp.PyArray_NDIM(out) == ndim
             and cnp.PyArray_CompareLists(cnp.PyArray_DIMS(out), &shape[2 - ndim], ndim)):
         wanted = tuple(shape)[2 - ndim:]

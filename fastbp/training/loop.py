@@ -3,6 +3,7 @@
 import math
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +39,8 @@ class Job:
     signature: object
     #: The prior to start from, where an earlier run on other rows has estimated one.
     prior: Prior | None = None
+    #: Takes back what making the model ready changed, if the run is refused.
+    undo: Callable[[], None] = lambda: None
 
 
 def options_for(arguments: dict[str, Any], resume: Report | None, weights: Array) -> Options:
@@ -64,7 +67,12 @@ def options_for(arguments: dict[str, Any], resume: Report | None, weights: Array
 def minimise(job: Job, options: Options, resume: Report | None, started: float) -> Report:
     """Train until a rule stops it. `started` is when the call began, by `time.perf_counter`."""
     with one_blas_thread(), np.errstate(all="ignore"):
-        report = _Loop(job, options, resume, started).run_to_end()
+        try:
+            loop = _Loop(job, options, resume, started)
+        except BaseException:
+            job.undo()
+            raise
+        report = loop.run_to_end()
     if report.stop_reason == "diverged":
         warnings.warn(f"Training diverged: {report.message}.", RuntimeWarning, stacklevel=3)
     return report
@@ -110,6 +118,12 @@ class _Loop:
             run.patience_from = run.iterations
         self.objective = self._prepare(run.point.prior)
         run.stepper.prepare(self.objective)
+        with_gradient = run.stepper.needs_gradient
+        loss = self.objective.at(run.start.weights, with_gradient=False).loss
+        if not math.isclose(loss, run.start.loss, rel_tol=8 * np.finfo(self.job.weights.dtype).eps):
+            # Other rows of the same shape: nothing that was measured on the old ones holds.
+            point = self.objective.at(self.job.weights.copy(), with_gradient=with_gradient)
+            run.start_again(point, self._validate(point), self._elapsed())
         return run
 
     def run_to_end(self) -> Report:
@@ -166,6 +180,8 @@ class _Loop:
         run = self.run
         use_best = self.job.validation is not None or stop.reason == "diverged"
         use_best = use_best or self.job.problem.has_cliffs
+        if stop.reason == "converged" and not use_best and run.best is not run.point:
+            use_best = self._exact(run.best).value < self._exact(run.point).value
         # An epoch's running mean can hide a blow-up in its last batches.
         for candidate in (run.best if use_best else run.point, run.best, run.start):
             point = self._exact(candidate)

@@ -61,6 +61,8 @@ class Options:
             isinstance(self.validation, tuple | list) and len(self.validation) == 2
         ):
             raise TypeError("validation must be a fraction of the rows, or a pair (X, y).")
+        if self.groups is not None and not isinstance(self.validation, Real):
+            raise ValueError("groups shapes a random split, so give validation as a fraction too.")
         whole_number("patience", self.patience, 1)
         whole_number("max_iter", self.max_iter)
         number("tol", self.tol)
@@ -102,7 +104,10 @@ class Options:
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, tuple) and isinstance(b, tuple):
         return len(a) == len(b) and all(map(_same, a, b))
-    return a is b or np.array_equal(a, b)
+    if a is b or np.array_equal(a, b):
+        return True
+    numeric = all(np.asarray(value).dtype.kind == "f" for value in (a, b))
+    return numeric and np.array_equal(a, b, equal_nan=True)
 
 
 def read_options(arguments: dict[str, Any], earlier: Options | None) -> Options:

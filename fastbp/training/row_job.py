@@ -11,7 +11,7 @@ from .._inputs import as_codes
 from .._losses import choose_loss
 from .._network import Network
 from .._scaling import wake_inputs
-from .._types import Table
+from .._types import Array, Table
 from .loop import Job
 from .options import Options
 from .rows import RowProblem
@@ -19,24 +19,31 @@ from .split import split_rows
 
 
 def adapt_scaling(
-    net: Network, inputs: Callable[[], Moments], targets: Callable[[], Moments]
+    net: Network,
+    inputs: Callable[[], Moments],
+    targets: Callable[[], Moments],
+    frozen: Array | None = None,
 ) -> None:
     """Scale what has no scale yet, without changing a function that the user chose."""
     if net._is_fresh():
         net._standardise(inputs(), targets())
     elif net.scaling is not None and not net.scaling.x_gain.all():
-        net.scaling, woken = wake_inputs(net.scaling, inputs())
+        pinned = np.zeros(net.n_inputs, bool)
+        if frozen is not None:
+            for matrix in net._layout.input_matrices(frozen & (net.weights != 0)):
+                pinned |= matrix.any(axis=1)
+        net.scaling, woken = wake_inputs(net.scaling, inputs(), ~pinned)
         for matrix in net._layout.input_matrices(net.weights):
             matrix[woken] = 0
 
 
-def _check_classes(data: Dataset, output: str) -> None:
-    if output == "softmax" and len(data) > 1:
-        first = data.y[data.locate(np.arange(min(len(data), 64)))]
-        if (first == first[0]).all() and first[0].max() == 1:
-            targets = data.moments(data.y)
-            if (targets.low == targets.high).all():
-                raise ValueError("y holds only one class, so there is nothing to tell apart.")
+def _check_classes(data: Dataset) -> None:
+    first = data.y[data.locate(np.arange(min(len(data), 64)))]
+    alike = len(data) > 1 and (first == first[0]).all() and np.isin(first[0], (0, 1)).all()
+    if alike:
+        targets = data.moments(data.y)
+        if (targets.low == targets.high).all():
+            raise ValueError("y holds only one class, so there is nothing to tell apart.")
 
 
 def row_job(net: Network, X: Table, y: Table, options: Options) -> Job:
@@ -44,8 +51,8 @@ def row_job(net: Network, X: Table, y: Table, options: Options) -> Job:
         raise ValueError("horizon is for networks with feedback, and this Network has none.")
     loss = choose_loss(options.loss, net.output)
     data = net._read(X, y, options.sample_weight, loss)
-    if net._is_fresh():
-        _check_classes(data, net.output)
+    if net.output != "linear" and net._is_fresh():
+        _check_classes(data)
     held, groups = None, None
     if options.groups is not None:
         _frames.check_row_order(X=X, y=y, groups=options.groups)
@@ -62,7 +69,12 @@ def row_job(net: Network, X: Table, y: Table, options: Options) -> Job:
 
 def dataset_job(net: Network, data: Dataset, held: Dataset | None, options: Options) -> Job:
     """The job for rows that are checked and split already."""
-    adapt_scaling(net, lambda: data.moments(data.X), lambda: data.moments(data.y))
+    before = net.weights.copy(), net.scaling, net.input_names, net.output_names
+
+    def undo() -> None:
+        net.weights, net.scaling, net._input_names, net._output_names = before
+
+    adapt_scaling(net, lambda: data.moments(data.X), lambda: data.moments(data.y), options.frozen)
     net._adopt_names(data.input_names, data.output_names)
     loss, threads = choose_loss(options.loss, net.output), count_threads(options.threads)
     return Job(
@@ -70,4 +82,5 @@ def dataset_job(net: Network, data: Dataset, held: Dataset | None, options: Opti
         RowProblem(net, data, loss, threads),
         None if held is None else RowProblem(net, held, loss, threads),
         (data.X.shape, data.y.shape, len(data), net._layout, net.scaling),
+        undo=undo,
     )

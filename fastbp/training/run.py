@@ -54,6 +54,14 @@ class Run:
             progress=list(self.progress),
         )
 
+    def start_again(self, point: Point, validation_loss: float | None, elapsed: float) -> None:
+        """Replace the last record by this point, and judge progress from there alone."""
+        for values in self.history.values():
+            values.pop()
+        self.progress = [math.inf] * self.iterations
+        self.start, self.best, self.best_score = point, point, math.inf
+        self.record(point, validation_loss, elapsed)
+
     def record(self, point: Point, validation_loss: float | None, elapsed: float) -> None:
         entries = {
             "loss": point.loss,

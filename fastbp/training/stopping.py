@@ -10,6 +10,8 @@ from .run import Run
 
 #: A loss this many times the starting one, or this many times 1, has diverged.
 BLOW_UP = 100.0
+#: So has a bounded loss that never fell, and settles at this many times its start.
+STUCK_ABOVE = 1.2
 
 
 class Stop(NamedTuple):
@@ -22,12 +24,14 @@ def _steepest(point: Point) -> float:
 
 
 def divergence(run: Run, point: Point) -> Stop | None:
-    if point.loss <= BLOW_UP * max(run.start.loss, 1.0):
-        return None
+    return None if point.loss <= BLOW_UP * max(run.start.loss, 1.0) else _diverged(run, point)
+
+
+def _diverged(run: Run, point: Point) -> Stop:
     return Stop(
         "diverged",
         f"the loss went from {run.start.loss:.3g} to {point.loss:.3g}. The model keeps its best "
-        "earlier weights. Lower the learning rate",
+        "earlier weights. Lower the learning rate, or scale the data with set_scaling",
     )
 
 
@@ -40,7 +44,12 @@ def _convergence(run: Run) -> Stop | None:
         if (steepest := _steepest(run.point)) <= flat:
             return Stop("converged", f"the gradient {steepest:.1e} is within {flat:.1e}")
     recent = run.progress[-window - 1 :]
-    if len(recent) > window and (change := max(recent) - min(recent)) <= tol * abs(recent[-1]):
+    if len(recent) <= window or run.stepper.gaining_pace:
+        return None
+    if (change := max(recent) - min(recent)) <= tol * abs(recent[-1]):
+        never_fell = not run.options.method.descends and recent[-1] >= run.start.value
+        if never_fell and run.point.loss > STUCK_ABOVE * run.start.loss:
+            return _diverged(run, run.point)
         return Stop(
             "converged",
             f"in {window} iterations the objective {recent[-1]:.3g} fell by {change:.1e}, which "
@@ -52,7 +61,8 @@ def _convergence(run: Run) -> Stop | None:
 def check(run: Run, *, validated: bool, iterations: int, seconds: float) -> Stop | None:
     """Whether to stop before another step. `iterations` and `seconds` count this call's."""
     options, loss = run.options, run.point.loss
-    if stop := divergence(run, run.point):
+    may_recover = options.method.recovers and math.isfinite(loss)
+    if not may_recover and (stop := divergence(run, run.point)):
         return stop
     if options.target_loss is not None and loss <= options.target_loss:
         return Stop("target_loss", f"the loss {loss:.3g} is within {options.target_loss:g}")

@@ -14,6 +14,8 @@ class Stepper(ABC):
     needs_gradient = True
     #: Whether the objective itself moves, so that a flat gradient does not mean the end.
     changes_objective = False
+    #: Whether its steps are still lengthening, so that slow progress does not mean the end.
+    gaining_pace = False
 
     def prepare(self, objective: Objective) -> None:  # noqa: B027
         """Set up working memory, before the first step of each call of `train`."""
@@ -38,6 +40,8 @@ class Method(ABC):
     name: ClassVar[str]
     #: Whether every step lowers the objective.
     descends: ClassVar[bool] = True
+    #: Whether it finds its own way back from a step that sends the loss far up.
+    recovers: ClassVar[bool] = True
     #: The defaults of `train`'s arguments.
     patience: ClassVar[int] = 50
     tol: ClassVar[float] = 1e-7

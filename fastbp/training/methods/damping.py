@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 #: The first damping, as a share of the largest diagonal entry of the curvature.
 FIRST = 1e-2
-#: Below this share the damping is lost in float64 rounding; above its inverse, the curvature is.
-SMALLEST = 1e-16
+#: The damping's range, as such shares. Above it the curvature is lost in rounding. It reaches far
+#: down for unscaled networks, whose curvatures differ by more than float64's digits.
+SMALLEST, LARGEST = 1e-24, 1e16
 
 
 @dataclass(frozen=True)

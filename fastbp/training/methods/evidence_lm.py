@@ -1,11 +1,14 @@
 """Levenberg-Marquardt that re-estimates its prior as it goes."""
 
+import copy
 import math
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from .. import evidence
-from ..objective import Objective, Point
+from ..objective import Objective, Point, Prior
 from .lm import LM, LMStepper
 
 #: Steps before the first re-estimate, and between the others. One costs two factorisations, and
@@ -14,6 +17,9 @@ WARM_UP, PERIOD = 8, 3
 #: A float32 matrix serves a re-estimate while the penalty is above this share of its largest
 #: diagonal entry. The trace sums the rounding over every weight, so this is stricter than a step.
 FLOAT32_LIMIT = 1e-4
+#: A first penalty that costs the starting weights this share of their loss might flatten a wiggly
+#: function for good. It is then tried for so many steps against one this much weaker.
+DOUBTFUL_SHARE, TRIAL_STEPS, WEAKER = 0.2, 30, 1e-2
 
 
 class EvidenceStepper(LMStepper):
@@ -33,6 +39,32 @@ class EvidenceStepper(LMStepper):
         return super()._float32_serves(objective)
 
     def step(self, objective: Objective, point: Point) -> Point | None:
+        first = self.damping is None and point.prior.l2 == evidence.FIRST_L2
+        if first and objective.penalty(point.weights) > DOUBTFUL_SHARE * point.loss:
+            priors = point.prior, replace(point.prior, l2=WEAKER * point.prior.l2)
+            objective.set_prior(max(priors, key=partial(self._try, objective, point)))
+            point, self.l2 = objective.at(point.weights), objective.prior.l2
+        return self._advance(objective, point)
+
+    def _try(self, objective: Objective, start: Point, prior: Prior) -> float:
+        """The log evidence after a short run from this prior."""
+        stepper = copy.copy(self)
+        stepper.solver = self.solver
+        objective.set_prior(prior)
+        point = objective.at(start.weights)
+        for _ in range(TRIAL_STEPS):
+            if (following := stepper._advance(objective, point)) is None:
+                break
+            point = following
+        found = stepper._estimate_at(objective, point)
+        return -math.inf if found is None else found.log_evidence
+
+    def _estimate_at(self, objective: Objective, point: Point) -> evidence.Estimate | None:
+        objective.set_prior(point.prior)
+        self.solver.linearise(objective.problem, point.weights.astype(np.float64))
+        return evidence.estimate(objective, point, self.solver)
+
+    def _advance(self, objective: Objective, point: Point) -> Point | None:
         due = self._due()
         trial = super().step(objective, point)
         if trial is not None and not due:
@@ -51,8 +83,6 @@ class EvidenceStepper(LMStepper):
         return super().record() | {"l2": self.l2, "effective_weights": self.effective_weights}
 
     def summary(self, objective: Objective, point: Point) -> dict[str, object]:
-        objective.set_prior(point.prior)
-        self.solver.linearise(objective.problem, point.weights.astype(np.float64))
-        found = evidence.estimate(objective, point, self.solver)
+        found = self._estimate_at(objective, point)
         names = ("effective_weights", "noise", "log_evidence") if found else ()
         return super().summary(objective, point) | {name: getattr(found, name) for name in names}

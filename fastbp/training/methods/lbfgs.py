@@ -31,7 +31,7 @@ class LBFGS(Method):
     name: ClassVar[str] = "lbfgs"
 
     def __post_init__(self) -> None:
-        whole_number("memory", self.memory, 1)
+        object.__setattr__(self, "memory", whole_number("memory", self.memory, 1))
 
     def stepper(self, seed: int) -> Stepper:
         return _Stepper(self.memory)

@@ -13,11 +13,14 @@ from ..problem import Problem
 from ..solvers.base import Solver
 from ..solvers.choice import SOLVERS, choose_solver
 from .base import Method, Stepper
-from .damping import FIRST, SMALLEST, Damping
+from .damping import FIRST, LARGEST, SMALLEST, Damping
 
 #: A float32 matrix serves while the damping is above this share of its largest diagonal entry.
 #: Its rounding starts to spoil steps at about a quarter of this.
 FLOAT32_LIMIT = 2e-6
+#: Above this curvature, a damping that suits the largest inputs can hide every other step in
+#: rounding. So a stall is believed only once the smallest damping has been tried.
+UNSCALED = 1e8
 #: A step that gains less than this is bent, by at most this share of its length.
 GOOD_GAIN, MOST_BEND = 0.75, 0.4
 #: The first sample for the curvature: rows for each weight, and the fewest worth the trouble.
@@ -95,8 +98,11 @@ class LMStepper(Stepper):
         single = self._float32_serves(objective)
         self._linearise(objective, point, self.curvature_rows, single)
         trial = self._descend(objective, point)
-        if trial is None and (single or self.curvature_rows < problem.n_rows):
+        unscaled = self.largest_diagonal > UNSCALED
+        if trial is None and (single or unscaled or self.curvature_rows < problem.n_rows):
             self.curvature_rows = problem.n_rows
+            if unscaled:
+                self.damping = Damping(0.0)
             self._linearise(objective, point, problem.n_rows, single=False)
             trial = self._descend(objective, point)
         if trial is None:
@@ -126,7 +132,7 @@ class LMStepper(Stepper):
         damping = Damping(
             max(self.damping.value if self.damping else FIRST * scale, SMALLEST * scale)
         )
-        while damping.value < max(scale, 1.0) / SMALLEST:
+        while damping.value < LARGEST * max(scale, 1.0):
             step = self.solver.solve(point.gradient, damping.value)
             if step is not None:
                 trial = objective.moved(point, step)
@@ -137,6 +143,8 @@ class LMStepper(Stepper):
                     trial = self._bend(objective, trial, step, damping.value)
                 if (ratio := gain_ratio(point, trial, predicted)) > 0:
                     self.damping = damping.accepted(ratio)
+                    held_back = damping.value * float(step @ step) > predicted / 2
+                    self.gaining_pace = held_back and self.damping.value < damping.value / 2
                     return trial
             damping = damping.rejected()
         return None

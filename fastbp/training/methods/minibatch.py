@@ -1,5 +1,6 @@
 """Stochastic gradient descent and Adam. One iteration is one epoch."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,6 +13,10 @@ from ..._types import Array
 from ..objective import Objective, Point
 from .base import Method, Stepper
 
+#: SGD's default rate, and the curvature up to which it leaves room for noise and later growth.
+USUAL_RATE, USUAL_CURVATURE = 0.01, 40.0
+CURVATURE_ROWS, POWER_ITERATIONS = 256, 5
+
 
 class _MiniBatch(Method):
     batch_size: int | None
@@ -19,12 +24,13 @@ class _MiniBatch(Method):
     shuffle: bool
 
     descends: ClassVar[bool] = False
+    recovers: ClassVar[bool] = False
     patience: ClassVar[int] = 50
     tol: ClassVar[float] = 1e-4
 
     def __post_init__(self) -> None:
         if self.batch_size is not None:
-            whole_number("batch_size", self.batch_size, 1)
+            object.__setattr__(self, "batch_size", whole_number("batch_size", self.batch_size, 1))
         number("decay", self.decay)
 
 
@@ -35,7 +41,8 @@ class SGD(_MiniBatch):
     Parameters
     ----------
     learning_rate : float, optional
-        By default 0.01, and less for batches under 32 rows, whose gradients are noisier.
+        By default 0.01; less where the curvature at the start would make that unstable, and for
+        batches under 32 rows, whose gradients are noisier.
     momentum : float
     batch_size : int or None
         1 is online learning; None is the full batch.
@@ -60,8 +67,9 @@ class SGD(_MiniBatch):
         number("momentum", self.momentum, below=1)
 
     def stepper(self, seed: int) -> Stepper:
-        rate = self.learning_rate or 0.01 * min((self.batch_size or 32) / 32, 1) ** 0.7
-        return _Stepper(self, seed, rate, decays=[self.momentum] if self.momentum else [])
+        return _Stepper(
+            self, seed, self.learning_rate, decays=[self.momentum] if self.momentum else []
+        )
 
 
 @dataclass(frozen=True)
@@ -99,14 +107,35 @@ class Adam(_MiniBatch):
         return _Stepper(self, seed, self.learning_rate, [self.beta1, self.beta2], self.epsilon)
 
 
+def _stable_rate(objective: Objective, point: Point, batch_size: int | None) -> float:
+    """SGD's default rate, from a few power iterations for the largest curvature."""
+    curvature = objective.decay
+    if objective.problem.costs().product_work is not None:
+        rows = objective.problem.sample(CURVATURE_ROWS, (0,))
+        product = np.random.default_rng(0).standard_normal(len(point.weights))
+        for _ in range(POWER_ITERATIONS):
+            unit = product / (np.linalg.norm(product) or 1)
+            product = rows.gauss_newton_product(point.weights, None, unit)
+        curvature += float(np.linalg.norm(product))
+    rate = (
+        USUAL_RATE / max(1.0, curvature / USUAL_CURVATURE) if curvature < math.inf else USUAL_RATE
+    )
+    return float(rate * min((batch_size or 32) / 32, 1) ** 0.7)
+
+
 class _Stepper(Stepper):
     """Keeps one moment of the gradient for each of `decays`."""
 
     def __init__(
-        self, settings: _MiniBatch, seed: int, rate: float, decays: list[float], epsilon: float = 0
+        self,
+        settings: _MiniBatch,
+        seed: int,
+        rate: float | None,
+        decays: list[float],
+        epsilon: float = 0,
     ) -> None:
         self.settings, self.seed, self.decays, self.epsilon = settings, seed, decays, epsilon
-        self.first_rate = self.rate = rate
+        self.first_rate, self.rate = rate, rate or math.nan
         self.needs_gradient = settings.batch_size is None
         self.moments: list[Array] = []
         self.epochs = self.updates = 0
@@ -118,6 +147,7 @@ class _Stepper(Stepper):
         settings, problem = self.settings, objective.problem
         weights = aligned_copy(point.weights)
         moments = self.moments or [aligned_zeros(len(weights), weights.dtype) for _ in self.decays]
+        self.first_rate = self.first_rate or _stable_rate(objective, point, settings.batch_size)
         rate = self.first_rate / (1 + settings.decay * self.epochs)
         if settings.batch_size is None:
             updater = self._updater(weights, moments, rate, None)
