@@ -20,6 +20,7 @@ from bench.machine import prepare_environment
 prepare_environment()
 
 import numpy as np  # noqa: E402
+from joblib import parallel_config  # noqa: E402
 
 import fastbp  # noqa: E402
 from bench import datasets  # noqa: E402
@@ -36,7 +37,8 @@ Figures = dict[str, float]
 def fit(model: str, X: np.ndarray, y: np.ndarray, task: str) -> tuple[Any, float]:
     """The fitted model, and the seconds that it took."""
     start = perf_counter()
-    with warnings.catch_warnings():
+    # Grid search's workers get one thread each, or they would fight over the cores.
+    with warnings.catch_warnings(), parallel_config("loky", inner_max_num_threads=1):
         warnings.simplefilter("ignore")
         if model == "fastbp":
             fitted = fastbp.fit(X, y, task=task, progress=False)
