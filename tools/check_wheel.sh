@@ -16,3 +16,5 @@ env/bin/pip wheel -q --no-deps --no-cache-dir --wheel-dir built sdist/*.tar.gz
 auditwheel repair --wheel-dir repaired built/*.whl
 env/bin/pip install -q repaired/*.whl "${@:2}"
 env/bin/python "$root/tools/smoke.py"
+env/bin/pip install -q scikit-learn "${@:2}"
+env/bin/python "$root/examples/quickstart.py"

@@ -1,7 +1,6 @@
-"""Checks an installed fastbp, with no optional package: its files, and the README's quickstart."""
+"""Checks an installed fastbp, with no optional package: its files, and a first session."""
 
 import os
-import re
 import sys
 import tempfile
 from pathlib import Path
@@ -24,8 +23,5 @@ with tempfile.TemporaryDirectory() as folder:
     net.save("net.npz")
     assert np.array_equal(fastbp.load("net.npz").predict(X), net.predict(X))
     fastbp.export.to_c(net, "net.c")
-    readme = (checkout / "README.md").read_text(encoding="utf-8")
-    for quickstart in re.findall(r"```python\n(.*?)```", readme, re.DOTALL)[:1]:
-        exec(quickstart, {})
     os.chdir(checkout)  # Windows cannot remove the current folder
 print(f"Passed on Python {sys.version.split()[0]} with NumPy {np.__version__}.")
