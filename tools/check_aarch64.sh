@@ -13,7 +13,7 @@ version=$("${emulated[@]}" -c 'import sysconfig; print(sysconfig.get_python_vers
 [ -d "$build/site" ] || python -m pip install -q --target "$build/site" --only-binary :all: \
     --python-version "$version" --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
     "Cython==$(python -c 'import Cython; print(Cython.__version__)')" \
-    hypothesis mpmath numpy pytest setuptools threadpoolctl tqdm
+    hypothesis mpmath numpy pytest scipy setuptools threadpoolctl tqdm
 
 # Cython is slow under emulation, and its C is the same for every processor.
 python setup.py -q --version > /dev/null
