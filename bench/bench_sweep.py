@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import fastbp
-from bench import ours, peers, sweep, tasks
+from bench import ours, peers, sequence_tasks, sweep, tasks
 from bench.harness import Against
 from bench.jobs import Job
 from bench.machine import THREADS
@@ -72,6 +72,44 @@ def save_and_load(case, task, folder):
     return Job(run), {"PyTorch": lambda: peers.pytorch.save_and_load(task, folder / "peer")}
 
 
+def told(case):
+    """One network by Adam, as scikit-learn trains it. fastbp also calibrates it on five folds."""
+    method = fastbp.Adam(batch_size=200)
+    return case.sizes[1:-1], case.activation, method, {"n_members": 1, "max_iter": EPOCHS}
+
+
+def fit(case, task, folder):
+    hidden, activation, method, rest = told(case)
+    settings = {"hidden": hidden, "activation": activation, "method": method, "l2": 1e-4}
+    run = partial(fastbp.fit, task.X, task.y, **settings, **rest, threads=THREADS)
+    rival = {"scikit-learn": lambda: peers.scikit_learn.adam(task, EPOCHS, 200, RATE).whole()}
+    return Job(run), rival
+
+
+def fitted_estimator(case, task):
+    hidden, activation, method, rest = told(case)
+    estimator = fastbp.sklearn.MLPRegressor(hidden, activation, solver=method, alpha=1e-4, **rest)
+    return estimator.fit(task.X[:200], task.y[:200].squeeze())
+
+
+def estimator(case, task, folder):
+    rival = {"scikit-learn": lambda: peers.scikit_learn.predict(task, task.X)}
+    return Job(partial(fitted_estimator(case, task).predict, task.X)), rival
+
+
+def intervals(case, task, folder):
+    rival = {"Gaussian process": lambda: peers.scikit_learn.predict_std(task, 200)}
+    return Job(partial(fitted_estimator(case, task).model_.predict_interval, task.X)), rival
+
+
+def simulate(case, task, folder):
+    """A NARX network with the case's first hidden layer, and up to 30 lags of each signal."""
+    order = min(case.sizes[0], 30)
+    record = sequence_tasks.narx(order, case.sizes[1], case.rows + order)
+    run = partial(ours.narx(record).simulate, record.u, record.y[:order])
+    return Job(run), {"JAX": lambda: peers.jax_scan.simulate(record)}
+
+
 class Work(NamedTuple):
     """How to build a case's contenders, its multiply-adds, and whether it needs a plain slope."""
 
@@ -99,6 +137,10 @@ WORK = {
     "sgd": Work(mini_batch, epochs),
     **dict.fromkeys(["rprop", "cg", "scg", "lbfgs"], Work(full_batch, passes(6 * STEPS))),
     "frame": Work(predict_frame, passes(1), True),
+    "fit": Work(fit, lambda case: passes(10 * EPOCHS)(case) + 1e5 * case.rows, True),
+    "estimator": Work(estimator, passes(1), True),
+    "intervals": Work(intervals, lambda case: passes(20)(case) + 2e5 * case.rows, True),
+    "simulate": Work(simulate, lambda case: case.rows * (1e5 + 1e3 * case.sizes[1]), True),
     "files": Work(save_and_load, passes(1), True),
 }
 
@@ -123,6 +165,6 @@ def pytest_generate_tests(metafunc):
 def test_sweep(compare, case, tmp_path):
     work = WORK[case.work]
     subject, rivals = work.contenders(case, case.task(), tmp_path)
-    repeatable = case.work in ("predict", "gradient", "jacobian", "frame")
+    repeatable = case.work in ("predict", "gradient", "jacobian", "frame", "estimator")
     calls = int(np.clip(1e8 / work.cost(case), 1, 200)) if repeatable else 1
     compare(subject, Against(rivals, 1), calls=calls, cores=THREADS)

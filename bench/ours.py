@@ -5,6 +5,7 @@ from typing import Any
 
 import fastbp
 from bench.jobs import Job
+from bench.sequence_tasks import SequenceTask
 from bench.tasks import Fit, Task
 
 
@@ -12,6 +13,13 @@ def network(task: Task) -> fastbp.Network:
     """Build the task's network, at its starting weights and with no scaling."""
     layers = task.unflatten(task.weights)
     return fastbp.Network.from_arrays(layers, activation=task.activation)
+
+
+def narx(task: SequenceTask) -> fastbp.NARX:
+    """Build the task's NARX network, at its starting weights."""
+    lags = range(task.order + 1)
+    inner = network(task.network)
+    return fastbp.NARX.from_network(inner, 1, input_lags=lags[:-1], output_lags=lags[1:])
 
 
 def predict(task: Task, threads: int = 1) -> Job:

@@ -5,6 +5,7 @@ from typing import Any
 
 import sklearn
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.neural_network import MLPRegressor
 
 from bench.jobs import Job
@@ -58,3 +59,10 @@ def predict(task: Task, X: Any) -> Job:
     model.partial_fit(X[:2], task.y[:2].squeeze() if task.sizes[-1] == 1 else task.y[:2])
     model.coefs_, model.intercepts_ = map(list, zip(*task.layers, strict=True))
     return Job(lambda: model.predict(X))
+
+
+def predict_std(task: Task, n_rows: int) -> Job:
+    """Predict with uncertainty, by a Gaussian process that has learnt the first rows."""
+    model = GaussianProcessRegressor(alpha=0.01, optimizer=None)
+    model.fit(task.X[:n_rows], task.y[:n_rows])
+    return Job(lambda: model.predict(task.X, return_std=True))
