@@ -1,12 +1,13 @@
 """`identify`: what it finds, what it obeys and what it refuses."""
 
+import re
 import time
 
 import numpy as np
 import pandas as pd
 import pytest
 from feedback import linear_system
-from helpers import assert_close, data_table, rmse
+from helpers import ROOT, assert_close, data_table, rmse, run_python
 from scipy.signal import lfilter
 
 import fastbp
@@ -168,6 +169,15 @@ def test_the_fence_has_the_gradient_of_its_penalty():
         for h in 1e-6 * np.eye(len(start))
     ]
     assert_close(fenced.evaluate(start, None, True)[1], np.sum(wanted, axis=1) / 2e-6, 1e-6)
+
+
+def test_the_example_runs(tmp_path):
+    path = ROOT / "examples" / "identify_system.py"
+    printed = run_python(
+        f"import runpy; runpy.run_path({str(path)!r}, None, '__main__')", cwd=tmp_path
+    )
+    assert float(re.search(r"identify: free-run RMSE ([\d.]+)", printed.stdout)[1]) < 0.4
+    assert (tmp_path / "simulation.png").exists()
 
 
 def test_cascaded_tanks():

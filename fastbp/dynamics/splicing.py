@@ -12,7 +12,7 @@ import numpy as np
 from .._core import sequences
 from .._types import Array
 from .records import Record
-from .scaling import bind_records, column_scaling, shares_scales
+from .scaling import bind_records, shares_scales
 
 if TYPE_CHECKING:
     from .narx import NARX
@@ -32,7 +32,7 @@ def splice(model: "NARX", u: Array, y: Array, first: int) -> int:
     fewest = max(FEWEST_ROWS, 16 * history)
     if len(y) - first < FEWEST_STRETCHES * fewest or fewest > MOST_ROWS or not shares_scales(model):
         return first
-    centre = column_scaling(model).y_offset
+    centre = 0 if model.network.scaling is None else model.network.scaling.y_offset
     records = bind_records(model, [Record(u, y)], [y], 1.0)
     epsilon = float(np.finfo(model.dtype).eps)
 

@@ -11,4 +11,12 @@ from ._predictions import regression, residuals
 from ._simulation import simulation
 from ._surface import WeightPath, error_surface
 
-__all__ = ["WeightPath", "error_surface", "history", "network", "regression", "residuals", "simulation"]
+__all__ = [
+    "WeightPath",
+    "error_surface",
+    "history",
+    "network",
+    "regression",
+    "residuals",
+    "simulation",
+]
