@@ -144,7 +144,7 @@ def train_network(
         net = _cast(net, np.float32)
 
     def should_stop(report: Report) -> bool:
-        return out_of_time() or (max_iter is None and _has_levelled(report))
+        return out_of_time() or _has_settled(report) or (max_iter is None and _has_levelled(report))
 
     problem, iterations = rows_of(net, data, recipe, threads), 0
     if recipe.jitter:
@@ -158,6 +158,10 @@ def train_network(
         if recipe.relevance and fresh and stage in (1, 2):
             _weigh_inputs(net, sample)
         arguments = {"method": method, "l2": recipe.l2, "max_iter": int(count), "progress": False}
+        if not method.descends and (recipe.method == "adam" or stage > 0 or not fresh):
+            # From good weights, or with jitter, the loss may never fall below its start. The
+            # loop's own test would call that divergence, so `_has_settled` stands in for it.
+            arguments["tol"] = 0
         options = read_options(arguments | {"callback": should_stop}, None)
         job = loop.Job(net.weights, problem, None, None, prior)
         report = loop.minimise(job, options, None, time.perf_counter())
@@ -165,6 +169,14 @@ def train_network(
     net = _cast(net, np.float64)
     losses = rows_of(net, data, recipe, threads).evaluate(net.weights, None, False)[0]
     return Trained(net, prior, float(losses.sum()), iterations)
+
+
+def _has_settled(report: Report) -> bool:
+    method = report.method
+    if report._run.options.tol > 0 or report.iterations < method.window:
+        return False
+    lowest = report._run.progress
+    return lowest[-method.window - 1] - lowest[-1] <= method.tol * abs(lowest[-1])
 
 
 def _has_levelled(report: Report) -> bool:
