@@ -87,7 +87,7 @@ def sequence_job(
 
     with one_blas_thread(), np.errstate(all="ignore"):
         fresh = model.network._is_fresh()
-        starting.adapt_scales(model, records)
+        starting.adapt_scales(model, records, frozen)
         if fresh and not model._wiring.n_units:
             starting.start_linear(model, records, frozen, noisy=not options.method.descends)
         model._input_names, model._output_names = inputs.names, outputs.names

@@ -1,7 +1,6 @@
 """One scale for each column of u and y, which every lag of it shares."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
 
 import numpy as np
 
@@ -15,17 +14,22 @@ from .records import Record
 from .wiring import Wiring
 
 
+def statistics(moments: Moments) -> Array:
+    """The five statistics of each column, of shape (5, n_columns)."""
+    return np.array([moments.low, moments.high, moments.mean, moments.deviation, moments.weight])
+
+
 def pooled_moments(records: Sequence[Record], signal: str) -> Moments:
     """The statistics of "u" or "y" over every record."""
     tables = [getattr(record, signal) for record in records]
     if tables[0].shape[1] == 0:
         return Moments(*np.zeros((5, 0)))
     parts = [
-        astuple(Dataset(table, table, record.weights).moments(table))
+        Dataset(table, table, record.weights).moments(table)
         for table, record in zip(tables, records, strict=True)
         if record.weights is None or record.weights.any()
     ]
-    low, high, mean, deviation, weight = np.moveaxis(np.array(parts), 1, 0)
+    low, high, mean, deviation, weight = np.stack(list(map(statistics, parts)), axis=1)
     total = weight.sum(axis=0)
     share, seen = weight / np.where(total > 0, total, 1), (weight > 0) | (total == 0)
     centre = (share * mean).sum(axis=0)
@@ -34,7 +38,7 @@ def pooled_moments(records: Sequence[Record], signal: str) -> Moments:
         low.min(0, where=seen, initial=np.inf),
         high.max(0, where=seen, initial=-np.inf),
     )
-    return Moments(lowest, highest, centre, spread, total)
+    return Moments(lowest, highest, centre, spread, total, max(part.rounding for part in parts))
 
 
 def for_taps(wiring: Wiring, columns: Scaling) -> Scaling:

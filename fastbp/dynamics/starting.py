@@ -1,7 +1,7 @@
 """The scaling and the starting weights from which a free run can be trained."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ..training.row_job import adapt_scaling
 from .model import FeedbackModel
 from .records import Record
 from .regressors import regressor_blocks
-from .scaling import column_scaling, for_taps, pooled_moments, shares_scales
+from .scaling import column_scaling, for_taps, pooled_moments, shares_scales, statistics
 from .windows import bridged
 
 #: Added to the mean squares of the scaled regressors, so that repeated ones can be solved.
@@ -42,7 +42,7 @@ def _share_scales(model: FeedbackModel) -> None:
     network.weights, network.scaling = weights, new
 
 
-def adapt_scales(model: FeedbackModel, records: Sequence[Record]) -> None:
+def adapt_scales(model: FeedbackModel, records: Sequence[Record], frozen: Array | None) -> None:
     """Scale what has no scale yet, without changing a function that the user chose."""
     wiring, network = model._wiring, model.network
     if network._is_fresh():
@@ -52,10 +52,11 @@ def adapt_scales(model: FeedbackModel, records: Sequence[Record]) -> None:
     _share_scales(model)
 
     def of_taps() -> Moments:
-        columns: Array = np.array(astuple(pooled_moments(records, "u")))
-        return Moments(*np.pad(columns, [(0, 0), (0, len(wiring.heads))])[:, wiring.signals])
+        columns = pooled_moments(records, "u")
+        padded = np.pad(statistics(columns), [(0, 0), (0, len(wiring.heads))])
+        return replace(Moments(*padded[:, wiring.signals]), rounding=columns.rounding)
 
-    adapt_scaling(network, of_taps, lambda: pooled_moments(records, "y"))
+    adapt_scaling(network, of_taps, lambda: pooled_moments(records, "y"), frozen)
 
 
 def start_linear(
