@@ -11,4 +11,5 @@ default_role = "code"
 myst_heading_anchors = 3
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-napoleon_use_ivar = True
+# Shapes such as (n, n_inputs) in a type are prose, not references.
+napoleon_use_param = napoleon_use_rtype = False

@@ -57,7 +57,7 @@ def test_each_solver_trains(dtype, solver):
     report = fastbp.train(net, X, y, method=LM(solver=solver), max_iter=100)
     assert report.solver == solver
     assert solver in str(report)
-    assert rmse(net.predict(X), y) < 3e-3
+    assert rmse(net.predict(X), y) < 0.01 * y.std()
 
 
 @pytest.mark.parametrize(
