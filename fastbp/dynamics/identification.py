@@ -172,6 +172,8 @@ def identify(
                 raise ValueError("There are no lags, so the model has nothing to predict from.")
             if n_inputs == 0:
                 fitter.horizon = _series_horizon(proposed[-1][-1], records, fitter)
+            if fitter.deadline < math.inf:  # if there is time for only one, the ranked lags
+                proposed.insert(0, proposed.pop())
             return named(search.run(proposed, threads))
         except BaseException as error:
             fitter.cancelled.set()

@@ -42,8 +42,8 @@ SHORT = Plan(0.5, 0.7, (0.1,), iterations=25, tie=0.7, shrinkage=30, caution=0.2
 LONG = Plan(0.3, 0.45, (0.1, 0.12, 0.12, 0.12), iterations=45, tie=0.2, shrinkage=3, caution=0)
 #: The most that the last training on every row may take.
 LAST_SHARE = 0.2
-#: The most that one trial may take.
-TRIAL_SHARE = 0.08
+#: The most that one trial may take: this share of the work, or this many times the first trial.
+TRIAL_SHARE, TRIAL_GROWTH = 0.08, 2.5
 #: The most rows of a first trial.
 TRIAL_ROWS = 10_000
 #: What the shorter horizons cost, in iterations at the full one.
@@ -108,7 +108,7 @@ class Search:
         self.most_weights = self.n_rows * records[0].y.shape[1] / CELLS_PER_WEIGHT
         self.folds = blocks.deal(records, all_blocks)
         self.plan = SHORT if len(self.folds) > 1 else LONG
-        self.spent = 0.0
+        self.spent = self.most_trial = 0.0
         self.tried: dict[Candidate, Entry] = {}
         #: The best model so far, for an interrupted search.
         self.best: NARX | None = None
@@ -131,10 +131,11 @@ class Search:
         return self._ranked({entry.candidate.structure: entry for entry in ranked}.values())
 
     def _first_candidate(self, structure: Structure) -> Candidate:
+        shrinkage = self.plan.shrinkage
         if self.hidden is not None:
-            return Candidate(structure, self.hidden, self.plan.shrinkage)
+            return Candidate(structure, self.hidden, shrinkage)
         for size in reversed([size for size in SIZES if size <= FIRST_SIZE]):
-            candidate = Candidate(structure, (size,) if size else (), self.plan.shrinkage)
+            candidate = Candidate(structure, (size,) if size else (), shrinkage)
             if candidate.n_weights <= self.most_weights:
                 break
         return candidate
@@ -178,6 +179,10 @@ class Search:
         ]
 
     def _tune_settings(self) -> None:
+        first = next(iter(self.tried))
+        if not first.structure.input_lags:
+            # A chaotic series looks like noise at first, and a strong penalty would keep it so.
+            self._try([first._replace(shrinkage=SHRINKAGES[0])], self.plan.settings)
         if self.hidden is None:
             leaders = self._ranked(self.tried.values())[:LEADERS]
             self._try([each.candidate._replace(hidden=()) for each in leaders], self.plan.settings)
@@ -195,7 +200,8 @@ class Search:
         planned = self.spent
         for candidate in dict.fromkeys(candidates):
             work = (START_ITERATIONS + count) * self._work(candidate, folds)
-            fits = work <= min(share * self.budget - planned, TRIAL_SHARE * self.budget)
+            self.most_trial = self.most_trial or max(TRIAL_SHARE * self.budget, TRIAL_GROWTH * work)
+            fits = work <= min(share * self.budget - planned, self.most_trial)
             fits = fits and not self.fitter.must_stop()
             small = candidate.n_weights <= self.most_weights or self.hidden is not None
             if candidate not in self.tried and ((fits and small) or not (self.tried or taken)):
