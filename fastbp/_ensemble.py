@@ -194,6 +194,8 @@ class Ensemble(Embeddable):
     def _mean(self, X: Table, threads: int | None) -> tuple[Array, bool]:
         inputs, one_row = self._members[0]._read_inputs(X)
         total = self._members[0].predict(inputs, threads=threads)
+        if len(self._members) == 1:
+            return total, one_row
         part = np.empty_like(total)
         for net in self._members[1:]:
             total += net.predict(inputs, out=part, threads=threads)

@@ -106,7 +106,7 @@ def test_an_epoch_visits_every_row_once(monkeypatch, window):
     monkeypatch.setattr("fastbp.training.rows.WINDOW_ROWS", window)
     X, y = smooth(3000)
     _, report = trained(X, y, method=SGD(1e-300, batch_size=7), max_iter=2)
-    np.testing.assert_allclose(report.history["loss"], report.loss, rtol=1e-12)
+    np.testing.assert_allclose(report.history["loss"][1:], report.loss, rtol=1e-12)
 
 
 def test_the_seed_sets_the_shuffle():

@@ -81,8 +81,8 @@ cdef const fbp_kernels* kernels_for(int itemsize) noexcept nogil:
 
 
 cdef int team_size(object threads, double work) except -1:
-    if threads is None and work < 2 * WORK_PER_THREAD:
-        return 1
+    if work < 2 * WORK_PER_THREAD and (threads is None or (type(threads) is int and threads > 0)):
+        return 1  # without asking the system what it allows
     cdef double allowed = count_threads(threads)
     return <int>max(1.0, min(allowed, work / WORK_PER_THREAD))
 

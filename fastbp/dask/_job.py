@@ -146,7 +146,7 @@ def shard_job(client: Client, net: Network, X: Table, y: Table, options: Options
         return Shards(client, chosen, sizes.sum(axis=1)[wanted].tolist(), options.threads)
 
     # Rows given for validation have rounds of their own, so they are balanced on their own.
-    shared = shards_of(sizes.sum(axis=1) > 0) if options.fraction else None
+    shared = shards_of(np.asarray(sizes.sum(axis=1) > 0)) if options.fraction else None
 
     def problem(side: int, parts: list[_Summary]) -> ShardProblem:
         count = sum(part.n_rows for part in parts)

@@ -95,7 +95,7 @@ class _Loop:
         weights = self.job.weights.copy()
         stepper = new_stepper(self.options, weights)
         stepper.prepare(self.objective)
-        start = self.objective.at(weights, with_gradient=stepper.needs_gradient)
+        start = self._first_point(weights, stepper.needs_gradient)
         if not math.isfinite(start.value):
             raise ValueError(
                 f"The loss overflows {weights.dtype} at the starting weights. Scale the data with "
@@ -104,6 +104,15 @@ class _Loop:
         run = Run(self.options, stepper, self.job.signature, start, start, start)
         run.record(start, self._validate(start), self._elapsed())
         return run
+
+    @property
+    def _needs_exact_losses(self) -> bool:
+        return self.job.validation is not None or self.options.target_loss is not None
+
+    def _first_point(self, weights: Array, with_gradient: bool) -> Point:
+        if with_gradient or self._needs_exact_losses:
+            return self.objective.at(weights, with_gradient=with_gradient)
+        return self.objective.roughly_at(weights)
 
     def _resume(self, report: Report) -> Run:
         if report._run.signature != self.job.signature:
@@ -119,10 +128,13 @@ class _Loop:
         self.objective = self._prepare(run.point.prior)
         run.stepper.prepare(self.objective)
         with_gradient = run.stepper.needs_gradient
-        loss = self.objective.at(run.start.weights, with_gradient=False).loss
+        if run.start.losses is None:
+            loss = self.objective.roughly_at(run.start.weights).loss
+        else:
+            loss = self.objective.at(run.start.weights, with_gradient=False).loss
         if not math.isclose(loss, run.start.loss, rel_tol=8 * np.finfo(self.job.weights.dtype).eps):
             # Other rows of the same shape: nothing that was measured on the old ones holds.
-            point = self.objective.at(self.job.weights.copy(), with_gradient=with_gradient)
+            point = self._first_point(self.job.weights.copy(), with_gradient)
             run.start_again(point, self._validate(point), self._elapsed())
         return run
 
@@ -154,7 +166,7 @@ class _Loop:
             return stopping.stall(run)
         if self.job.problem.has_cliffs and not self.options.method.descends:
             point = self._held_back(self._exact(point))
-        if self.job.validation is not None or self.options.target_loss is not None:
+        if self._needs_exact_losses:
             point = self._exact(point)
         validation_loss = self._validate(point)
         run.record(point, validation_loss, self._elapsed())

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from .._types import Array
 from .problem import Problem
 
+ROUGH_ROWS = 1024
+
 
 @dataclass(frozen=True)
 class Prior:
@@ -25,7 +27,7 @@ class Point:
     #: The objective.
     value: float
     prior: Prior
-    #: The plain loss of each output; None where `loss` is only an epoch's running mean.
+    #: The plain loss of each output; None where `loss` is only an estimate.
     losses: Array | None = None
     slope: Array | None = None
 
@@ -67,6 +69,14 @@ class Objective:
             if self.trainable is not None:
                 gradient[~self.trainable] = 0
         return Point(weights, loss, value + self.penalty(weights), self.prior, losses, gradient)
+
+    def roughly_at(self, weights: Array) -> Point:
+        """From a fixed sample of long data: a whole pass would cost a third of an epoch."""
+        rows = self.problem.sample(ROUGH_ROWS, (0,))
+        if rows is self.problem:
+            return self.at(weights, with_gradient=False)
+        loss = float(rows.evaluate(weights, None, False)[0].sum())
+        return Point(weights, loss, loss + self.penalty(weights), self.prior)
 
     def moved(self, point: Point, step: Array) -> Point | None:
         """The point a step away; None if the step is lost in the rounding of the weights."""

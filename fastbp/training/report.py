@@ -62,7 +62,7 @@ class Report:
 
         ``loss``, ``validation_loss`` (NaN without validation), ``time``, and the method's own. For
         mini-batches with no validation and no target, ``loss`` is the mean over each epoch's
-        batches, which costs no extra pass.
+        batches, which costs no extra pass, and its entry 0 is from at most 1,024 rows.
         """
         length = self.iterations + 1
         return {name: np.array(values[:length]) for name, values in self._run.history.items()}

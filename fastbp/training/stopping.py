@@ -10,8 +10,9 @@ from .run import Run
 
 #: A loss this many times the starting one, or this many times 1, has diverged.
 BLOW_UP = 100.0
-#: So has a bounded loss that never fell, and settles at this many times its start.
-STUCK_ABOVE = 1.2
+#: So has a bounded loss that never fell, and settles at this many times its start, unless it is
+#: still too low to be more than a good fit shaken by mini-batches.
+STUCK_ABOVE, POOR_LOSS = 1.2, 0.05
 
 
 class Stop(NamedTuple):
@@ -48,7 +49,7 @@ def _convergence(run: Run) -> Stop | None:
         return None
     if (change := max(recent) - min(recent)) <= tol * abs(recent[-1]):
         never_fell = not run.options.method.descends and recent[-1] >= run.start.value
-        if never_fell and run.point.loss > STUCK_ABOVE * run.start.loss:
+        if never_fell and run.point.loss > max(STUCK_ABOVE * run.start.loss, POOR_LOSS):
             return _diverged(run, run.point)
         return Stop(
             "converged",
