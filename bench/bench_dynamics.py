@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fastbp
-from bench import datasets, peers, sequence_tasks, systems
+from bench import datasets, ours, peers, sequence_tasks, systems
 from bench.harness import SUBJECT, Against
 from bench.jobs import Job
 from bench.machine import pinned
@@ -18,14 +18,8 @@ START = 50
 SHAPES = [pytest.param(3, 10, id="3+3-10-1"), pytest.param(6, 12, id="6+6-12-1")]
 
 
-def narx(task):
-    network = fastbp.Network.from_arrays(task.network.layers)
-    lags = range(task.order + 1)
-    return fastbp.NARX.from_network(network, 1, input_lags=lags[:-1], output_lags=lags[1:])
-
-
 def lm(task):
-    model, method = narx(task), fastbp.LM(curvature_rows="all")
+    model, method = ours.narx(task), fastbp.LM(curvature_rows="all")
     options = {"method": method, "max_iter": ITERATIONS, "tol": 0, "threads": 1, "progress": False}
     reset = partial(np.copyto, model.weights, task.network.weights)
     return Job(partial(fastbp.train, model, task.u, task.y, **options), reset)
@@ -45,8 +39,8 @@ def test_free_run_lm_iteration(compare, order, hidden, rows):
 @pytest.mark.parametrize(("order", "hidden"), SHAPES)
 def test_simulate(compare, order, hidden, rows):
     task = sequence_tasks.narx(order, hidden, rows)
-    ours = Job(partial(narx(task).simulate, task.u, task.y[:order]))
-    outcome = compare(ours, Against({"JAX": lambda: peers.jax_scan.simulate(task)}, 3), calls=10)
+    job = Job(partial(ours.narx(task).simulate, task.u, task.y[:order]))
+    outcome = compare(job, Against({"JAX": lambda: peers.jax_scan.simulate(task)}, 3), calls=10)
     for result in outcome.results.values():
         np.testing.assert_allclose(
             np.ravel(result)[-100:], outcome.results[SUBJECT][-100:, 0], atol=1e-9
@@ -55,7 +49,7 @@ def test_simulate(compare, order, hidden, rows):
 
 def test_step(compare):
     task = sequence_tasks.narx(3, 10, 100)
-    stepper = narx(task).stepper(task.u, task.y)
+    stepper = ours.narx(task).stepper(task.u, task.y)
     compare(Job(partial(stepper.step, np.array([0.5]))), calls=10_000, limit=1e-6)
 
 

@@ -1,14 +1,13 @@
 """The ``compare`` fixture, the ``--peers`` option and the closing table."""
 
 from collections.abc import Iterator
-from statistics import geometric_mean
 from typing import Any
 
 import pytest
 
 from bench.harness import Compare
 from bench.machine import prepare_environment
-from bench.table import markdown
+from bench.table import markdown, sweep_summary
 
 prepare_environment()
 
@@ -45,13 +44,8 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
         return
     terminalreporter.section("median times, and how many times as fast fastbp is")
     terminalreporter.line(markdown(rows))
-    ratios = [row.ratio for row in rows if row.case.startswith("sweep") and row.ratio]
-    if ratios:
-        slower = sum(ratio < 1 for ratio in ratios)
-        terminalreporter.line(
-            f"Sweep: geometric mean {geometric_mean(ratios):.2f}x over {len(ratios)} cases; "
-            f"{slower} slower than the fastest peer; the worst is {min(ratios):.2f}x."
-        )
+    if swept := [row for row in rows if row.case.startswith("sweep")]:
+        terminalreporter.line(sweep_summary(swept))
     skipped = {item for comparison in comparisons for item in comparison.skipped.items()}
     for name, reason in sorted(skipped):
         terminalreporter.line(f"Skipped {name}: {reason}", yellow=True)
