@@ -208,7 +208,7 @@ class Ensemble(Embeddable):
         if self._spread is None:
             raise ValueError(
                 "This ensemble has no calibrated uncertainty. That comes from fastbp.fit, given "
-                "two or more distinct rows."
+                "rows that it can hold out: not one row, and not an exact table of levels."
             )
         result = np.empty((len(inputs), self.n_outputs))
         for first, rows in chunks(result):

@@ -142,6 +142,8 @@ def as_codes(data: Table, name: str, n_rows: int) -> tuple[Array, Array]:
     if missing.any():
         raise ValueError(f"{name} has no label in row {missing.argmax()}. Fill or drop it.")
     try:
+        if labels_as_given is not labels:
+            sorted(set(labels_as_given))  # NumPy would turn 1 and 'a' both into text
         return np.unique(labels, return_inverse=True)
     except TypeError:
         raise TypeError(f"{name} mixes labels of different types. Use one type.") from None

@@ -15,6 +15,12 @@ def encode(labels: Array) -> dict[str, Any]:
     if kind == "S":
         return {"dtype": "S", "values": [label.decode("latin-1") for label in labels]}
     values = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    for label in values:
+        if not isinstance(label, str | int | float):
+            raise TypeError(
+                f"A model file cannot hold the class {label!r}. Pickle this model, or fit with "
+                "labels that are text, numbers or datetime64."
+            )
     return {"dtype": labels.dtype.str if kind in "biuf" else kind, "values": values}
 
 

@@ -382,11 +382,7 @@ class Network(Embeddable):
         return self._scaling is None and self._initial == zlib.crc32(self._weights.data)
 
     def _standardise(self, inputs: Moments, targets: Moments) -> None:
-        if not targets.weight.all():
-            raise ValueError(
-                f"y has no value in column {targets.weight.argmin()}, so nothing says what that "
-                "output should be. Drop the column."
-            )
+        _scaling.check_measured(targets)
         scaled = targets if self.output == "linear" else None
         self.scaling = _scaling.standardise(inputs, scaled, self.n_outputs)
 

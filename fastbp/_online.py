@@ -14,6 +14,8 @@ from .training.objective import Objective, Prior
 from .training.row_job import adapt_scaling
 from .training.rows import RowProblem
 
+SCALING_ROWS = 100
+
 
 class OnlineLearner:
     """Networks whose method keeps its state, such as Adam's moments, from batch to batch."""
@@ -22,9 +24,12 @@ class OnlineLearner:
         self.nets = [net.copy() for net in nets]
         self.steppers = [method.stepper(seed + place) for place in range(len(nets))]
         self.weight_seen = 0.0
+        #: The batches so far, while they are too few to settle the scaling of fresh networks.
+        self.early: list[Dataset] | None = [] if nets[0]._is_fresh() else None
 
     def learn(self, data: Dataset, l2: float, threads: int | None) -> None:
-        """One epoch for each network. The first batch sets the scaling of fresh networks."""
+        """One epoch for each network. The first rows set the scaling of fresh networks."""
+        self._rescale(data)
         self.weight_seen += data.total_weight
         # The penalty belongs to all the rows so far, and this batch takes its share.
         prior = Prior(l2 * data.total_weight / self.weight_seen)
@@ -47,3 +52,17 @@ class OnlineLearner:
             )
         for net, weights in zip(self.nets, results, strict=True):
             net.weights = weights
+
+    def _rescale(self, data: Dataset) -> None:
+        if self.early is None:
+            return
+        rows = data.locate(np.arange(len(data)))
+        weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
+        self.early.append(Dataset(data.X[rows], data.y[rows], weights))
+        parts = zip(*((batch.X, batch.y, batch.weights) for batch in self.early), strict=True)
+        X, y, all_weights = map(np.concatenate, parts)
+        seen = Dataset(X, y, all_weights)
+        for net in self.nets:
+            net._standardise(seen.moments(X), seen.moments(y))
+        if len(seen) >= SCALING_ROWS:
+            self.early = None

@@ -20,10 +20,12 @@ class Scaling:
 
     Attributes
     ----------
-    x_offset, x_gain : ndarray of shape (n_inputs,)
-        Each input's mean, and one over its standard deviation. A constant input has gain 0.
-    y_offset, y_scale : ndarray of shape (n_outputs,)
-        Each target's mean and standard deviation; 0 and 1 unless the output is linear.
+    x_offset, x_gain : ndarray
+        Of shape (n_inputs,): each input's mean, and one over its standard deviation.
+        A constant input has gain 0.
+    y_offset, y_scale : ndarray
+        Of shape (n_outputs,): each target's mean and standard deviation;
+        0 and 1 unless the output is linear.
     """
 
     x_offset: Array
@@ -54,11 +56,20 @@ def identity(n_inputs: int, n_outputs: int) -> Scaling:
     return Scaling(np.zeros(n_inputs), np.ones(n_inputs), np.zeros(n_outputs), np.ones(n_outputs))
 
 
+def check_measured(targets: Moments) -> None:
+    if not targets.weight.all():
+        raise ValueError(
+            f"y has no value in column {targets.weight.argmin()}, so nothing says what that "
+            "output should be. Drop the column."
+        )
+
+
 def standardise(inputs: Moments, targets: Moments | None, n_outputs: int) -> Scaling:
     """Zero mean and unit variance for the inputs, and for the targets if they are given."""
     gain = np.divide(1, inputs.deviation, out=np.zeros(len(inputs.mean)), where=_varies(inputs))
     if targets is None:
         return Scaling(inputs.mean, gain, np.zeros(n_outputs), np.ones(n_outputs))
+    check_measured(targets)
     size = np.where(np.abs(targets.mean) > 1e-300, np.abs(targets.mean), 1)
     scale = np.where(_varies(targets), targets.deviation, size)
     return Scaling(inputs.mean, gain, targets.mean, scale)

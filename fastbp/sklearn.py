@@ -142,7 +142,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         given = read_given(**self._choices())
         fitted = self.model_ if hasattr(self, "model_") else None
         data = read_dataset(X, y, weights, n_outputs=fitted.n_outputs if fitted else None)
-        if fitted is None or self._learner is None:
+        if fitted is None or self._learner is None or self._learner_solver != given.method:
+            self._learner_solver: Any = given.method
             # A full step from weights that have converged would undo them.
             method = read_method(given.method or (Adam(3e-4) if fitted else Adam()))
             seed, count = (
@@ -165,6 +166,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             data = replace(data, input_names=tuple(self.feature_names_in_))
         l2 = ONLINE_L2 if given.l2 in (None, "evidence") else number("alpha", given.l2)
         self._learner.learn(data, l2, self.threads)
+        self._weight_seen = self._learner.weight_seen
         model = Ensemble(self._learner.nets, classes=classes)
         model._flat = fitted._flat if fitted else output == "linear" and np.ndim(y) == 1
         model._iterations = 1 + (fitted._iterations if fitted else 0)
@@ -227,7 +229,7 @@ class MLPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     @available_if(_takes_batches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Table, y: Table, sample_weight: Table = None) -> "MLPRegressor":
-        """Train for one epoch on these rows. The first call's rows set the scaling."""
+        """Train for one epoch on these rows. The first hundred or so rows set the scaling."""
         X, y = self._validate(X, y, reset=not hasattr(self, "model_"), sample_weight=sample_weight)
         self._learn(X, y, "linear", sample_weight, None)
         return self

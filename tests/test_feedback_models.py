@@ -212,7 +212,7 @@ def test_bad_starts_are_refused():
         ((u, y[:1]), "at least 2"),
         ((u, y), "nothing is left"),
         ((None, y[:2]), "has inputs"),
-        ((u, np.array([1, np.nan, 1])), "NaN in every stretch"),
+        ((u, np.full(3, np.nan)), "only NaN"),
         ((np.where(np.arange(len(u)) == 9, np.nan, 1), y[:2]), "row 9"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -100,6 +100,9 @@ def calibrate_spread(held: HeldOut, out_of_time: Callable[[], bool], seed: int) 
     sizes = np.abs(held.residuals)
     typical = (held.weights * sizes).sum(axis=0) + SMALLEST_ERROR**0.5
     targets = np.where(held.weights > 0, np.log(sizes / typical + 0.3), np.nan)
+    for side in (half, ~half, np.ones(n_rows, bool)):
+        # An output that some noise network would never see keeps a constant noise.
+        targets[:, np.isnan(targets[side][: NOISE_ROWS[1]]).all(axis=0)] = 0
     inputs = np.hstack([held.X, held.mean])
     weights = held.weights.max(axis=1)
     data = Dataset(inputs, targets, weights / weights.mean(), has_missing=not held.weights.all())

@@ -22,7 +22,7 @@ from .account import describe
 from .assembly import Assembly
 from .choice import choose
 from .folds import make_folds
-from .sample import TASKS, Sample, read_sample
+from .sample import TABLE_POINTS, TABLE_REPEATS, TASKS, Sample, read_sample
 from .search import Given, Search
 from .sizing import FEWEST_UNITS, default_members
 from .trials import Trainer, Trial
@@ -32,8 +32,6 @@ from .workers import Workers
 SEARCH_END = 0.5
 #: Fewer distinct rows than this cannot judge a recipe, so they are fitted with a light penalty.
 FEWEST_ROWS, LIGHT_L2 = 10, 0.01
-#: Classes on at most this many distinct inputs, each seen this often, are a table to be learnt.
-TABLE_POINTS, TABLE_REPEATS = 32, 4
 
 
 def fit(
@@ -147,10 +145,13 @@ def read_given(hidden: Any, activation: Any, method: Any, l2: Any) -> Given:
 
 def _is_table(sample: Sample) -> bool:
     """Whether held-out inputs could only mislead, as a held-out row of XOR would."""
-    if sample.classes is None or sample.groups is not None:
+    if sample.groups is not None:
         return False
-    repeats = sample.unit_weight * len(sample.data) / sample.n_points
-    repeated = sample.n_points <= TABLE_POINTS and repeats >= TABLE_REPEATS
+    if sample.has_levels and 1 < sample.n_points == len(sample.data):
+        return True
+    if sample.classes is None:
+        return False
+    repeated = sample.n_points <= TABLE_POINTS and sample.repeats >= TABLE_REPEATS
     singletons = sample.output == "softmax" and 2 * sample.n_outputs > sample.n_points
     return repeated or singletons or sample.n_points < FEWEST_ROWS
 

@@ -32,7 +32,7 @@ def make_folds(sample: Sample, seed: int) -> list[Fold]:
     units = sample.groups
     if units is None:
         replicated = sample.n_points < (FEWEST_POINTS if sample.classes is None else 2)
-        units = np.arange(len(data)) if replicated else sample.points
+        units = np.arange(len(data)) if replicated or sample.has_levels else sample.points
     classes = None if sample.classes is None else classes_of(data.y, sample.output)
     most = np.clip(MOST_HELD_CELLS / sample.n_outputs, MOST_HELD / 10, MOST_HELD)
     share = min(1 / N_FOLDS, most / len(data))
@@ -46,7 +46,16 @@ def make_folds(sample: Sample, seed: int) -> list[Fold]:
         mask = mask if mask.any() else ~mask
         parts.append(left[mask])
         left = left[~mask]
-    return [_fold(sample, held) for held in parts if len(held) < len(data)]
+    if data.has_missing:
+        parts = [_spare_outputs(data.y, held) for held in parts]
+    return [_fold(sample, held) for held in parts if 0 < len(held) < len(data)]
+
+
+def _spare_outputs(targets: Array, held: Array) -> Array:
+    """Without the rows of an output that training would otherwise have no value for."""
+    measured = ~np.isnan(targets)
+    emptied = measured[held].sum(axis=0) == measured.sum(axis=0)
+    return held[~measured[held][:, emptied].any(axis=1)]
 
 
 def _fold(sample: Sample, held: Array) -> Fold:

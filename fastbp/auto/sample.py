@@ -15,6 +15,8 @@ TASKS = ("regression", "classification", "multilabel")
 #: Equal rows are coincidences, not copies, if targets are discrete and this share of the weight
 #: lies on inputs that occur with different targets. They then stay apart, in about this many rows.
 CONFLICTING_SHARE, MOST_OBSERVATIONS = 0.5, 5000
+#: At most this many distinct inputs, each seen this often, can be a table to be learnt.
+TABLE_POINTS, TABLE_REPEATS = 32, 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,20 @@ class Sample:
     @property
     def n_points(self) -> int:
         return int(self.points.max()) + 1
+
+    @property
+    def repeats(self) -> float:
+        """How many of the user's rows each distinct input stands for, on average."""
+        return self.unit_weight * len(self.data) / self.n_points
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether the inputs are codes that all recur, few or each with a column of its own.
+
+        Nothing then predicts a level that is held out, and the user will never ask for one.
+        """
+        few = self.n_points <= max(TABLE_POINTS, self.n_inputs + 1)
+        return few and self.repeats >= TABLE_REPEATS and not (self.data.X % 1).any()
 
     @property
     def is_binary(self) -> bool:

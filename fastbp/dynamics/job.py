@@ -64,7 +64,8 @@ def one_step_problem(
         return None
     blocks = zip(*regressor_blocks(model._wiring, records, model.warmup), strict=True)
     X, y, weights = map(np.concatenate, blocks)
-    if 2 * len(X) < n_rows:  # windows can bridge the gaps that spoil most histories
+    # Windows can bridge the gaps that spoil most histories, or every history of a measured row.
+    if 2 * len(X) < n_rows or np.isnan(y[weights > 0]).all():
         return None
     data = read_dataset(X, y, None if records[0].weights is None else weights)
     return RowProblem(model.network, data, loss, threads)

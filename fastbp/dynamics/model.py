@@ -192,8 +192,7 @@ class FeedbackModel(Model):
             )
         if (begun := self._begin(start)) is None:
             raise ValueError(
-                "y_start has NaN in every stretch that could give the state. Give "
-                f"{self._warmup} measured rows in a row, or fill the gaps."
+                "y_start has only NaN for an output, so nothing gives its state. Measure it."
             )
         stepper, first = begun
         rest = start.cut(first, len(start))

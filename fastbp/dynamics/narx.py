@@ -12,6 +12,7 @@ from .model import FeedbackModel
 from .records import Record
 from .splicing import splice
 from .stepper import Stepper
+from .windows import bridged
 from .wiring import MOST_COLUMNS, Lags, Wiring, at_most, read_lags, taps_of
 
 #: What one regressor takes in Python objects and tables.
@@ -113,9 +114,15 @@ class NARX(FeedbackModel):
     def _begin(self, record: Record) -> tuple[Stepper, int] | None:
         first = self._warmup
         if record.has_missing:
-            if len(starts := self._starts(record)) == 0:
+            measured = ~np.isnan(record.y)
+            if len(starts := self._starts(record)):
+                first = int(starts[0])
+            elif measured.any(axis=0).all():  # as when y is sampled more slowly than u
+                first = max(first, int(measured.argmax(axis=0).max()) + 1)
+                record = record.cut(0, first)
+                record = Record(record.u, bridged(record, np.zeros(self.n_outputs)))
+            else:
                 return None
-            first = int(starts[0])
         stepper, heads = Stepper(self), self._wiring.heads
         for signal, column in enumerate([*record.u.T, *record.y.T]):
             past = stepper._history[heads[signal] + 1 : heads[signal + 1]]

@@ -36,8 +36,8 @@ class Report:
         Levenberg-Marquardt's solver.
     effective_weights, log_evidence : float or None
         Under ``l2="evidence"``: how many weights the data determines, and log p(y | X).
-    noise : ndarray of shape (n_outputs,), or None
-        Under ``l2="evidence"``: each output's noise, as a standard deviation in y's units.
+    noise : ndarray or None
+        Under ``l2="evidence"``: the noise's standard deviation in y's units, of shape (n_outputs,).
     """
 
     method: Method

@@ -180,12 +180,16 @@ class Search:
 
     def _tune_settings(self) -> None:
         first = next(iter(self.tried))
+        # A chaotic series looks like noise at first, and so does an even function on a short
+        # record. A strong penalty would keep them so.
+        gentle = first._replace(shrinkage=SHRINKAGES[0])
         if not first.structure.input_lags:
-            # A chaotic series looks like noise at first, and a strong penalty would keep it so.
-            self._try([first._replace(shrinkage=SHRINKAGES[0])], self.plan.settings)
+            self._try([gentle], self.plan.settings)
         if self.hidden is None:
             leaders = self._ranked(self.tried.values())[:LEADERS]
             self._try([each.candidate._replace(hidden=()) for each in leaders], self.plan.settings)
+            if not self._ranked(self.tried.values())[0].candidate.hidden:
+                self._try([gentle], self.plan.settings)
         while any(
             self._try(self._neighbours(leader.candidate), self.plan.settings)
             for leader in self._ranked(self.tried.values())[:LEADERS]
