@@ -14,6 +14,7 @@ from .training.objective import Objective, Prior
 from .training.row_job import adapt_scaling
 from .training.rows import RowProblem
 
+#: Rows after which the scaling is fixed. Fewer may be untypical; more keep the function moving.
 SCALING_ROWS = 100
 
 
@@ -62,7 +63,8 @@ class OnlineLearner:
         parts = zip(*((batch.X, batch.y, batch.weights) for batch in self.early), strict=True)
         X, y, all_weights = map(np.concatenate, parts)
         seen = Dataset(X, y, all_weights)
+        inputs, targets = seen.moments(X), seen.moments(y)
         for net in self.nets:
-            net._standardise(seen.moments(X), seen.moments(y))
+            net._standardise(inputs, targets)
         if len(seen) >= SCALING_ROWS:
             self.early = None
