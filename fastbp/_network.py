@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _arrays, _memory, _scaling
 from ._arguments import whole_number
-from ._core import predict as passes
+from ._core import jacobian as passes
 from ._core import sums
 from ._core.engine import Engine
 from ._core.gram import Gram

@@ -1,5 +1,20 @@
 from .kernels cimport fbp_columns
-from .passes cimport Net
+from .passes cimport Frame, Net
+from .rows cimport Source
 
+
+# A pass that needs more starts its own struct with this one.
+cdef struct Job:
+    Net net
+    Source source
+    fbp_columns out
+    ptrdiff_t rows_per_task, frame_bytes
+    char* frames
+    void (*tile)(Job*, const Frame*, ptrdiff_t first, ptrdiff_t rows) noexcept nogil
+    bint not_finite
+
+
+cdef int run(Job* job, double passes, object threads) except -1
+cdef void start_tile(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows) noexcept nogil
 cdef int predict_row(const Net* net, const fbp_columns* x, const fbp_columns* y,
                      ptrdiff_t row) noexcept nogil

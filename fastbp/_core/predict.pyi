@@ -1,9 +1,4 @@
-from .._types import Array, Criterion, Factors
+from .._types import Array
 from .engine import Engine
-from .rows import Rows
 
 def predict(engine: Engine, X: object, out: Array | None, threads: int | None) -> Array | None: ...
-def jacobian(engine: Engine, rows: Rows, threads: int | None) -> Array: ...
-def factors(
-    engine: Engine, weights: Array, rows: Rows, criterion: Criterion, threads: int | None
-) -> Factors: ...

@@ -1,4 +1,4 @@
-"""Passes with a result for every row: predictions, input Jacobians and the factors of J."""
+"""The runner of passes with a result for every row, and the first of them: predictions."""
 import numpy as np
 
 cimport numpy as cnp
@@ -6,9 +6,8 @@ from libc.stdlib cimport free, malloc
 
 from .engine cimport Engine
 from .kernels cimport FBP_F32, FBP_F64, FBP_LINE, FBP_OUTPUT_LINEAR
-from .passes cimport (Frame, apply_factor, backward_channel, forward, forward_row, frame_bytes,
-                      line, open_frame, tangent, work_for)
-from .rows cimport Rows, Source, describe, load_tile, matrix, score_tile
+from .passes cimport forward, forward_row, frame_bytes, line, open_frame, work_for
+from .rows cimport describe, load_tile, score_tile
 from .runtime cimport (Memory, Task, ceiling, kernels_for, real_type, run_tasks, team_size)
 
 cnp.import_array()
@@ -20,17 +19,6 @@ cdef enum:
 
 # Work in one task: enough to hide its scheduling, little enough to share out evenly.
 cdef double TASK_WORK = 2e6
-
-
-cdef struct Job:
-    Net net
-    Source source
-    fbp_columns out, deltas
-    ptrdiff_t output_bytes      # from one output's slice of `out` or `deltas` to the next
-    ptrdiff_t rows_per_task, frame_bytes
-    char* frames
-    void (*tile)(Job*, const Frame*, ptrdiff_t first, ptrdiff_t rows) noexcept nogil
-    bint not_finite
 
 
 cdef void run_tiles(void* context, ptrdiff_t task, int thread) noexcept nogil:
@@ -55,6 +43,12 @@ cdef int run(Job* job, double passes, object threads) except -1:
     job.not_finite = False
     return run_tasks(<Task>run_tiles, NULL, job, ceiling(job.source.n_rows, job.rows_per_task),
                      work, team)
+
+
+cdef void start_tile(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
+    load_tile(&job.net, &job.source, NULL, first, rows, frame)
+    forward(&job.net, frame, rows, True)
+    score_tile(&job.net, &job.source, frame, rows, True)
 
 
 cdef int predict_row(const Net* net, const fbp_columns* x, const fbp_columns* y,
@@ -136,97 +130,3 @@ def predict(Engine engine not None, X, out, threads):
     job.tile = predict_tile
     run(&job, 1, threads)
     return None if job.not_finite else out
-
-
-cdef void start_tile(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
-    load_tile(&job.net, &job.source, NULL, first, rows, frame)
-    forward(&job.net, frame, rows, True)
-    score_tile(&job.net, &job.source, frame, rows, True)
-
-
-cdef void jacobian_by_outputs(Job* job, const Frame* frame, ptrdiff_t first,
-                              ptrdiff_t rows) noexcept nogil:
-    cdef const Net* net = &job.net
-    cdef fbp_columns out = job.out
-    cdef ptrdiff_t o
-    start_tile(job, frame, first, rows)
-    for o in range(net.n_outputs):
-        backward_channel(net, frame, rows, o, True)
-        net.k.unpack(frame.deltas, rows, &out, first)
-        out.data += job.output_bytes
-        out.gain += out.count
-
-
-cdef void jacobian_by_inputs(Job* job, const Frame* frame, ptrdiff_t first,
-                             ptrdiff_t rows) noexcept nogil:
-    cdef const Net* net = &job.net
-    cdef fbp_columns out = job.out
-    cdef ptrdiff_t i
-    start_tile(job, frame, first, rows)
-    for i in range(net.n_inputs):
-        net.k.fill(frame.deltas, net.n_inputs, 0)
-        net.k.fill(line(frame.deltas, i), 1, 1)
-        tangent(net, frame, rows, NULL)
-        apply_factor(net, frame, rows, False)
-        net.k.unpack(line(frame.deltas, net.raw), rows, &out, first)
-        out.data += job.output_bytes
-        out.gain += out.count
-
-
-def jacobian(Engine engine not None, Rows rows not None, threads):
-    """dy/dx as (n, n_outputs, n_inputs), by one pass for each of whichever are fewer."""
-    cdef Job job
-    cdef Net* net = &job.net
-    job.net = engine.bind(engine.weights)
-    job.source = rows.bind(net, (0, 0, None))
-    result = np.empty((len(rows), net.n_outputs, net.n_inputs), engine.weights.dtype)
-    gains = np.outer(engine.constants[4, :net.n_outputs], engine.constants[1, :net.n_inputs])
-    slices = result
-    job.tile = jacobian_by_outputs
-    if net.n_inputs < net.n_outputs:
-        slices, gains = result.transpose(0, 2, 1), gains.T.copy()
-        job.tile = jacobian_by_inputs
-    job.out = matrix(slices[:, 0], net.zeros, <double*>cnp.PyArray_DATA(gains))
-    job.output_bytes = slices.strides[1]
-    run(&job, 1 + len(gains), threads)
-    return result
-
-
-cdef void factor_tile(Job* job, const Frame* frame, ptrdiff_t first,
-                      ptrdiff_t rows) noexcept nogil:
-    cdef const Net* net = &job.net
-    cdef fbp_columns deltas = job.deltas
-    cdef ptrdiff_t channel
-    cdef int b
-    start_tile(job, frame, first, rows)
-    net.k.unpack(frame.values, rows, &job.out, first)
-    for b in range(net.n_blocks):
-        net.k.fill(line(frame.deltas, net.blocks[b].inputs + net.blocks[b].n_in), 1, 0)
-    for channel in range(net.n_outputs):
-        backward_channel(net, frame, rows, channel, False)
-        net.k.unpack(line(frame.deltas, net.n_inputs + 1), rows, &deltas, first)
-        deltas.data += job.output_bytes
-
-
-def factors(Engine engine not None, weights, Rows rows not None, criterion, threads):
-    """For each block of weights, its inputs (n, n_in) and deltas (n, n_outputs, n_out).
-
-    Row (r, c) of the Jacobian S J is, in that block, the outer product of inputs[r] and
-    deltas[r, c]. For rows with no targets, it is the Jacobian of the scaled outputs.
-    """
-    cdef Job job
-    cdef Net* net = &job.net
-    job.net = engine.bind(weights)
-    job.source = rows.bind(net, criterion)
-    skipped = net.n_inputs + 1
-    values = np.empty((len(rows), net.raw), weights.dtype)
-    deltas = np.empty((len(rows), net.n_outputs, net.n_lines - skipped), weights.dtype)
-    job.out = matrix(values, net.zeros, net.ones)
-    job.deltas = matrix(deltas[:, 0], net.zeros, net.ones)
-    job.output_bytes = deltas.strides[1]
-    job.tile = factor_tile
-    run(&job, 1 + net.n_outputs, threads)
-    return [
-        (values[:, inputs], deltas[:, :, outputs.start - skipped:outputs.stop - skipped])
-        for inputs, outputs, _ in engine.blocks_of_lines
-    ]

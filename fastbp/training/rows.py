@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core import predict, sums
+from .._core import jacobian, sums
 from .._core.epoch import Updater, run_batches
 from .._core.gram import Gram
 from .._dataset import Dataset
@@ -84,7 +84,7 @@ class RowProblem(Problem):
 
     def factors(self, weights: Array, output_weights: Array | None) -> Factors:
         criterion = self.loss.criterion(output_weights)
-        return predict.factors(self.net._engine, weights, self.data.rows, criterion, self.threads)
+        return jacobian.factors(self.net._engine, weights, self.data.rows, criterion, self.threads)
 
     def epoch(self, updater: Updater, batch_size: int, seed: tuple[int, ...] | None) -> float:
         total = 0.0

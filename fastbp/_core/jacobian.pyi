@@ -1,0 +1,8 @@
+from .._types import Array, Criterion, Factors
+from .engine import Engine
+from .rows import Rows
+
+def jacobian(engine: Engine, rows: Rows, threads: int | None) -> Array: ...
+def factors(
+    engine: Engine, weights: Array, rows: Rows, criterion: Criterion, threads: int | None
+) -> Factors: ...
