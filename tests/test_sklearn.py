@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from helpers import rmse, run_python, smooth
 from sklearn.datasets import load_iris
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastbp
@@ -105,3 +106,32 @@ def test_frames_that_would_mislead_are_refused():
         MLPRegressor().fit(X, X["size"])
     with pytest.raises(ValueError, match="different orders"):
         MLPRegressor().fit(X[["size"]], X["size"][::-1])
+
+
+@pytest.mark.parametrize("kind", [MLPRegressor, MLPClassifier])
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+def test_the_columns_of_y_keep_their_names_and_are_matched_by_them(kind, first):
+    X = smooth(60)[0]
+    y = pd.DataFrame({"wet": X[:, 0] > 0, "hot": X[:, 1] > 0}).astype(int)
+    one, other = (getattr(kind(4, **QUICK, random_state=0), first)(X, y) for _ in range(2))
+    one.partial_fit(X, y)
+    other.partial_fit(X, y[["hot", "wet"]])
+    assert one.model_.output_names == other.model_.output_names == ("wet", "hot")
+    assert np.array_equal(one.model_.members[0].weights, other.model_.members[0].weights)
+    with pytest.raises(ValueError, match="lacks column 'hot'"):
+        one.partial_fit(X, y.rename(columns={"hot": "cold"}))
+    assert one.fit(X, y.to_numpy()).model_.output_names is None
+
+
+def test_a_frame_of_one_column_of_labels_names_no_output():
+    X = smooth(60)[0]
+    with pytest.warns(DataConversionWarning):
+        estimator = MLPClassifier(4, **QUICK).fit(X, pd.DataFrame({"wet": X[:, 0] > 0}))
+    assert estimator.model_.output_names is None
+
+
+def test_log_probabilities_stay_finite_where_a_probability_underflows():
+    X = np.linspace(-1, 1, 40)[:, None]
+    estimator = MLPClassifier((), **QUICK, random_state=0).fit(X, X[:, 0] > 0)
+    assert np.array_equal(estimator.predict_log_proba(X), np.log(estimator.predict_proba(X)))
+    assert estimator.predict_log_proba([[1e30]])[0] == pytest.approx([-708.4, 0], abs=1)

@@ -12,7 +12,7 @@ from .._arguments import whole_number
 from .._ensemble import Ensemble
 from .._inputs import as_numbers, as_weights
 from .._online import OnlineLearner
-from .._types import Table
+from .._types import Names, Table
 from ..auto import fit
 
 #: Sparse formats whose values scikit-learn can check; it converts the others.
@@ -24,6 +24,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     #: What `partial_fit` keeps between calls, and the solver that it was made for.
     _learner: OnlineLearner | None
     _learner_solver: Any
+    #: The columns of y, if it was a frame. scikit-learn's checks keep only those of X.
+    _target_names: Names = None
 
     def __init__(
         self,
@@ -83,6 +85,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         _frames.check_row_order(X=X, y=y, **rows)
         if reset and hasattr(self, "model_"):
             del self.model_
+        if reset:
+            self._target_names = _distinct_names(y)
+        elif self.model_.output_names and _frames.is_frame(y):
+            y = as_numbers(y, "y", self.model_.output_names)[0]
         return validate_data(
             self, _numbers(X), y, reset=reset, accept_sparse=SPARSE, multi_output=True
         )
@@ -117,9 +123,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise
 
     def _adopt(self, model: Ensemble) -> None:
-        if hasattr(self, "feature_names_in_"):
-            for net in model.members:
-                net._adopt_names(tuple(self.feature_names_in_), None)
+        inputs = tuple(getattr(self, "feature_names_in_", ())) or None
+        # One column of labels has an output for each class, and names none of them.
+        outputs = self._target_names if len(self._target_names or ()) == model.n_outputs else None
+        for net in model.members:
+            net._adopt_names(inputs, outputs)
         self.model_ = model
         self.n_iter_ = model._iterations
 
@@ -129,6 +137,11 @@ def _numbers(X: Table) -> Table:
     if _frames.is_frame(X):
         as_numbers(X, "X")
     return X
+
+
+def _distinct_names(y: Table) -> Names:
+    names = tuple(map(str, y.columns)) if _frames.is_frame(y) else ()
+    return names if 0 < len(names) == len(set(names)) else None
 
 
 def _total_weight(sample_weight: Table, n_rows: int) -> float:
