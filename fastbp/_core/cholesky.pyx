@@ -163,8 +163,8 @@ cdef class Cholesky:
         if self.job.failed:
             raise ValueError("There is no factor: the last factorisation failed.")
 
-    def solve(self, vector):
-        """inverse(U'U) @ vector."""
+    def solve(self, vector, bint half=False):
+        """inverse(U'U) @ vector; or, with `half`, inverse(U) @ vector."""
         cdef const Job* job = &self.job
         cdef ptrdiff_t j, r, c, n = job.n_panels * WIDTH
         self.check()
@@ -175,7 +175,7 @@ cdef class Cholesky:
         cdef double* part
         cdef const double* block
         with nogil:
-            for j in range(job.n_panels):
+            for j in range(0 if half else job.n_panels):
                 part, block = x + j * WIDTH, panel(job, j) + j * SQUARE
                 job.k.row_forward(x, j * WIDTH, panel(job, j), WIDTH, NULL, known)
                 for r in range(WIDTH):
