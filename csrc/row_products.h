@@ -10,6 +10,13 @@ INLINE vec dot_lanes(const real *a, const real *b, ptrdiff_t n)
 {
     vec sum = splat(0);
     ptrdiff_t i = 0;
+    if (n >= 8 * LANES) { /* four chains hide the latency */
+        vec chains[4] = {{0}};
+        for (; i + 4 * LANES <= n; i += 4 * LANES)
+            UNROLL for (int c = 0; c < 4; c++)
+                chains[c] += load(a + i + c * LANES) * load(b + i + c * LANES);
+        sum = (chains[0] + chains[1]) + (chains[2] + chains[3]);
+    }
     for (; i + LANES <= n; i += LANES) sum += load(a + i) * load(b + i);
     if (i < n) sum += load_part(a + i, n - i) * load_part(b + i, n - i);
     return sum;

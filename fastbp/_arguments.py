@@ -12,7 +12,7 @@ def choice(name: str, value: object, allowed: Collection[str]) -> str:
 
 
 def whole_number(name: str, value: object, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}.")
@@ -21,7 +21,7 @@ def whole_number(name: str, value: object, least: int = 0) -> int:
 
 def number(name: str, value: object, *, positive: bool = False, below: float = math.inf) -> float:
     """A finite number in [0, below), or in (0, below) if `positive`."""
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, (float, int, Real)):
         raise TypeError(f"{name} must be a number, not {value!r}.")
     if not 0 <= float(value) < below or (positive and value == 0):
         lower = "above 0" if positive else "at least 0"

@@ -1,7 +1,6 @@
 """Between a flat vector of weights and the matrices that users hold."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -9,21 +8,6 @@ from ._inputs import as_numbers
 from ._layout import Layout
 from ._scaling import Scaling
 from ._types import Array, Table
-
-CACHE_LINE = 64
-
-
-def aligned_zeros(n: int, dtype: np.dtype[Any]) -> Array:
-    """A vector that starts on a cache line, so that no SIMD access to it straddles two."""
-    room = np.zeros(n + CACHE_LINE, dtype)
-    first = -room.__array_interface__["data"][0] % CACHE_LINE // dtype.itemsize
-    return room[first : first + n]
-
-
-def aligned_copy(vector: Array) -> Array:
-    copy = aligned_zeros(len(vector), vector.dtype)
-    copy[:] = vector
-    return copy
 
 
 def join_layers(layers: Sequence[tuple[Table, Table]]) -> tuple[list[int], bool, Array]:

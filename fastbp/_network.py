@@ -14,6 +14,7 @@ from ._core.engine import Engine
 from ._core.gram import Gram
 from ._core.predict import predict as _predict
 from ._core.rows import Rows
+from ._core.vectors import aligned_zeros
 from ._dataset import Dataset, Moments, read_dataset
 from ._initialisation import initialise
 from ._inputs import as_matrix, check_finite
@@ -87,7 +88,7 @@ class Network(Embeddable):
             "Use smaller layers.",
         )
         self._layout = layout
-        self._weights = _arrays.aligned_zeros(layout.n_weights, dtype)
+        self._weights = aligned_zeros(layout.n_weights, dtype)
         codes = [ACTIVATIONS.index(name) for name in layout.activations]
         output = OUTPUTS.index(layout.output)
         self._engine = Engine(layout.sizes, codes, output, layout.bypass, self._weights)
@@ -379,7 +380,8 @@ class Network(Embeddable):
 
     def _is_fresh(self) -> bool:
         """Whether nobody has chosen its function yet."""
-        return self._scaling is None and self._initial == zlib.crc32(self._weights.data)
+        untouched = self._scaling is None and self._initial is not None
+        return untouched and self._initial == zlib.crc32(self._weights.data)
 
     def _standardise(self, inputs: Moments, targets: Moments) -> None:
         _scaling.check_measured(targets)

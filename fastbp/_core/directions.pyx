@@ -3,20 +3,11 @@ import numpy as np
 
 cimport numpy as cnp
 
-from .kernels cimport FBP_ADD, FBP_ALIGNMENT, fbp_kernels
-from .runtime cimport kernels_for, vector_data
+from .kernels cimport FBP_ADD, fbp_kernels
+from .runtime cimport kernels_for, new_vector, vector_data
+from .vectors cimport inner
 
 cnp.import_array()
-
-cdef enum:
-    PADDING = FBP_ALIGNMENT // 8
-
-
-cdef inline double dot(const fbp_kernels* k, const double* a, const double* b,
-                       ptrdiff_t n) noexcept nogil:
-    cdef double[PADDING] result
-    k.row_forward(a, n, b, 1, NULL, result)
-    return result[0]
 
 
 cdef inline void add(const fbp_kernels* k, double scale, const double* values, ptrdiff_t n,
@@ -33,22 +24,22 @@ def two_loop(gradient, steps, changes, curvatures, ptrdiff_t stored):
     cdef const double* sy = <double*>vector_data(curvatures, memory, cnp.NPY_FLOAT64)
     if stored < 1 or memory < 1:
         raise ValueError("No step is stored.")
-    direction, shares = np.negative(gradient, dtype=np.float64), np.empty(memory)
+    direction, shares = np.negative(gradient, new_vector(n, 8)), np.empty(memory)
     cdef double* d = <double*>vector_data(direction, n, cnp.NPY_FLOAT64)
     cdef double* share = <double*>cnp.PyArray_DATA(shares)
     cdef double scale
     with nogil:
         for age in range(min(stored, memory)):
             slot = (stored - 1 - age) % memory
-            share[slot] = dot(k, d, s + slot * n, n) / sy[slot]
+            share[slot] = inner(d, s + slot * n, n) / sy[slot]
             add(k, -share[slot], y + slot * n, n, d)
         slot = (stored - 1) % memory
-        scale = sy[slot] / dot(k, y + slot * n, y + slot * n, n)
+        scale = sy[slot] / inner(y + slot * n, y + slot * n, n)
         for i in range(n):
             d[i] *= scale
         for age in reversed(range(min(stored, memory))):
             slot = (stored - 1 - age) % memory
-            add(k, share[slot] - dot(k, d, y + slot * n, n) / sy[slot], s + slot * n, n, d)
+            add(k, share[slot] - inner(d, y + slot * n, n) / sy[slot], s + slot * n, n, d)
     return direction
 
 
@@ -57,6 +48,6 @@ def rprop_step(gradient, state, double largest, bint rose):
     cdef ptrdiff_t n = len(gradient)
     cdef const char* slopes = vector_data(gradient, n, cnp.NPY_FLOAT64)
     cdef double* sizes = <double*>vector_data(state, 2 * n, cnp.NPY_FLOAT64)
-    step = np.empty(n)
+    step = new_vector(n, 8)
     return step, kernels_for(8).rprop(slopes, n, largest, rose, sizes, sizes + n,
                                       cnp.PyArray_DATA(step))

@@ -11,11 +11,13 @@ cdef ptrdiff_t count_waves(double work, int team) noexcept nogil
 cdef int run_tasks(Task task, Task merge, void* context, ptrdiff_t n_items, double work,
                    int team) except -1
 cdef char* vector_data(object vector, ptrdiff_t length, int type_number) except NULL
+cdef cnp.ndarray new_vector(cnp.npy_intp n, int itemsize)
 
 
 cdef class Memory:
     cdef void* block
     cdef char* data
+    cdef size_t size
 
 
 cdef inline ptrdiff_t ceiling(ptrdiff_t n, ptrdiff_t size) noexcept nogil:

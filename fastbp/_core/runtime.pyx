@@ -8,6 +8,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdlib cimport free, malloc
+from libc.string cimport memmove
 
 from .kernels cimport FBP_ALIGNMENT
 
@@ -28,6 +29,21 @@ cdef extern from "parallel.h" nogil:
 cdef double WORK_PER_THREAD = 6e6
 # Work between looks at Ctrl-C. Each look takes the GIL.
 cdef double WORK_PER_WAVE = 5e9
+
+# Freed blocks wait here for their next use, guarded by the GIL. malloc would hand large ones back
+# to the system, and faulting their pages in again can take longer than the work done in them.
+cdef enum:
+    MOST_SPARES = 32
+    SMALLEST_SPARE = 1 << 15
+    SPARE_BYTES = 1 << 25
+
+cdef struct Spare:
+    void* block
+    size_t size
+
+cdef Spare[MOST_SPARES] spares
+cdef int n_spares = 0
+cdef size_t spare_bytes = 0
 
 cdef const fbp_kernels* single
 cdef const fbp_kernels* twice
@@ -123,17 +139,58 @@ cdef char* vector_data(object vector, ptrdiff_t length, int type_number) except 
 
 @cython.final
 @cython.auto_pickle(False)
+@cython.freelist(8)
 cdef class Memory:
     """Uninitialised bytes, aligned for tiles."""
 
     def __cinit__(self, size_t n_bytes):
-        self.block = malloc(n_bytes + FBP_ALIGNMENT)
+        self.size = n_bytes
+        self.block = take_spare(n_bytes) if n_bytes >= SMALLEST_SPARE else NULL
+        if self.block == NULL:
+            self.block = malloc(n_bytes + FBP_ALIGNMENT)
         if self.block == NULL:
             raise MemoryError(f"Could not get {n_bytes:,} bytes of working memory.")
         self.data = <char*>self.block + FBP_ALIGNMENT - <size_t>self.block % FBP_ALIGNMENT
 
     def __dealloc__(self):
-        free(self.block)
+        if self.block != NULL and SMALLEST_SPARE <= self.size <= SPARE_BYTES // 2:
+            keep_spare(self.block, self.size)
+        else:
+            free(self.block)
+
+
+cdef void* remove_spare(int place) noexcept:
+    global n_spares, spare_bytes
+    cdef void* block = spares[place].block
+    n_spares, spare_bytes = n_spares - 1, spare_bytes - spares[place].size
+    memmove(&spares[place], &spares[place] + 1, (n_spares - place) * sizeof(Spare))
+    return block
+
+
+cdef void* take_spare(size_t size) noexcept:
+    """The latest block of this size, which is the likeliest to be in the cache, or NULL."""
+    cdef int place
+    for place in reversed(range(n_spares)):
+        if spares[place].size == size:
+            return remove_spare(place)
+    return NULL
+
+
+cdef void keep_spare(void* block, size_t size) noexcept:
+    global n_spares, spare_bytes
+    while n_spares == MOST_SPARES or spare_bytes + size > SPARE_BYTES:
+        free(remove_spare(0))
+    spares[n_spares] = Spare(block, size)
+    n_spares, spare_bytes = n_spares + 1, spare_bytes + size
+
+
+cdef cnp.ndarray new_vector(cnp.npy_intp n, int itemsize):
+    """Uninitialised float32 or float64 values that start on a cache line."""
+    cdef Memory memory = Memory.__new__(Memory, n * (4 if itemsize == 4 else 8))
+    cdef cnp.ndarray vector = cnp.PyArray_SimpleNewFromData(
+        1, &n, cnp.NPY_FLOAT32 if itemsize == 4 else cnp.NPY_FLOAT64, memory.data)
+    cnp.set_array_base(vector, memory)
+    return vector
 
 
 use_isa(os.environ.get("FASTBP_ISA") or supported_isas()[0])

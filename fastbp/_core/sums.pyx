@@ -14,7 +14,8 @@ from .kernels cimport FBP_ADD, FBP_LINE, FBP_SET, fbp_columns
 from .passes cimport (apply_factor, backward, forward, frame_bytes, line, open_frame, tangent,
                       work_for)
 from .rows cimport Rows, Source, load_tile, matrix, score_tile
-from .runtime cimport Memory, ceiling, kernels_for, real_type, run_tasks, team_size, vector_data
+from .runtime cimport (Memory, ceiling, kernels_for, new_vector, real_type, run_tasks, team_size,
+                       vector_data)
 
 cnp.import_array()
 
@@ -34,7 +35,7 @@ cdef struct Job:
     fbp_columns output_gradient, input_gradient
     void (*tile)(const Job*, Frame*, ptrdiff_t first, ptrdiff_t rows, char* gradient,
                  int mode) noexcept nogil
-    double* sums                # the loss of each output, then any gradient
+    double* sums                # any gradient, then the loss of each output
     double scale                # of the gradient
     ptrdiff_t n_sums, rows_per_chunk, rows_per_group
     char* memory                # for each thread: its group's sums, a frame, its chunk's gradient
@@ -63,17 +64,17 @@ cdef void sum_group(void* context, ptrdiff_t group, int thread) noexcept nogil:
     cdef Frame frame = open_frame(net, memory + job.frame_place)
     cdef ptrdiff_t first = group * job.rows_per_group, chunk_stop
     cdef ptrdiff_t stop = min(first + job.rows_per_group, job.source.n_rows)
+    cdef ptrdiff_t n_slopes = job.n_sums - net.n_outputs
     cdef int mode, sum_mode = FBP_SET
-    memset(sums, 0, net.n_outputs * sizeof(double))
+    memset(sums + n_slopes, 0, net.n_outputs * sizeof(double))
     while first < stop:
         chunk_stop, mode = min(first + job.rows_per_chunk, stop), FBP_SET
         clear_losses(net, &frame)
         while first < chunk_stop:
             job.tile(job, &frame, first, min(net.k.rows_per_tile, stop - first), gradient, mode)
             first, mode = first + net.k.rows_per_tile, FBP_ADD
-        add_losses(net, &frame, sums)
-        net.k.accumulate(gradient, job.n_sums - net.n_outputs, job.scale, sum_mode,
-                         sums + net.n_outputs)
+        add_losses(net, &frame, sums + n_slopes)
+        net.k.accumulate(gradient, n_slopes, job.scale, sum_mode, sums)
         sum_mode = FBP_ADD
 
 
@@ -99,12 +100,14 @@ cdef tuple run(Job* job, double passes, bint with_gradient, object threads):
     job.frame_place = ceiling(job.n_sums * sizeof(double), FBP_LINE) * FBP_LINE
     job.gradient_place = job.frame_place + frame_bytes(net, 1)
     job.thread_bytes = job.gradient_place + job.frame_place
-    sums = np.empty(job.n_sums) if job.source.n_rows else np.zeros(job.n_sums)
+    sums = new_vector(job.n_sums, 8)
+    if job.source.n_rows == 0:
+        sums.fill(0)
     cdef Memory memory = Memory(team * job.thread_bytes)
     job.sums, job.memory = <double*>cnp.PyArray_DATA(sums), memory.data
     run_tasks(sum_group, merge_group, job, ceiling(job.source.n_rows, job.rows_per_group), work,
               team)
-    return sums[:net.n_outputs], sums[net.n_outputs:] if with_gradient else None
+    return (sums[net.n_weights:].copy(), sums[:net.n_weights]) if with_gradient else (sums, None)
 
 
 cdef void loss_tile(const Job* job, Frame* frame, ptrdiff_t first, ptrdiff_t rows, char* gradient,
@@ -126,8 +129,9 @@ def loss_and_gradient(Engine engine not None, weights, Rows rows not None, crite
     job.source = rows.bind(&job.net, criterion)
     job.tile, job.scale = loss_tile, 1.0 / job.source.n_rows
     losses, gradient = run(&job, 3 if with_gradient else 1, with_gradient, threads)
+    cdef double* means = <double*>cnp.PyArray_DATA(losses)
     for output in range(job.net.n_outputs):
-        job.sums[output] *= job.scale
+        means[output] *= job.scale
     return losses, gradient
 
 

@@ -182,7 +182,7 @@ def _has_settled(report: Report) -> bool:
 def _has_levelled(report: Report) -> bool:
     if not isinstance(report.method, LM) or report.iterations < 2 * PLATEAU_ITERATIONS:
         return False
-    recent = report._run.history["loss"][-PLATEAU_ITERATIONS - 1 :]
+    recent = [record["loss"] for record in report._run.records[-PLATEAU_ITERATIONS - 1 :]]
     return max(recent) - min(recent) < PLATEAU * recent[-1]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from .. import _memory
 from .._core import sequences
 from .._core.epoch import Updater
+from .._core.vectors import norm
 from .._inputs import chunks
 from .._losses import Loss
 from .._types import Array
@@ -133,7 +134,7 @@ class SequenceProblem(Problem):
             total += float(losses.sum()) * part.n_rows
             # Each batch pulls in proportion to its rows, as it does in the mean.
             gradient *= part.n_rows * len(batches) / self.n_rows
-            if np.isfinite(length := float(np.linalg.norm(gradient))):
+            if np.isfinite(length := norm(gradient)):
                 gradient *= LONGEST_GRADIENT / max(length, LONGEST_GRADIENT)
                 updater.step(gradient.astype(weights.dtype))
         return total / self.n_rows

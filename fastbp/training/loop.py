@@ -4,12 +4,14 @@ import math
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._blas import one_blas_thread
+from .._core.vectors import aligned_copy
 from .._types import Array
 from . import stopping
 from .evidence import FIRST_L2
@@ -66,7 +68,8 @@ def options_for(arguments: dict[str, Any], resume: Report | None, weights: Array
 
 def minimise(job: Job, options: Options, resume: Report | None, started: float) -> Report:
     """Train until a rule stops it. `started` is when the call began, by `time.perf_counter`."""
-    with one_blas_thread(), np.errstate(all="ignore"):
+    blas_limit = one_blas_thread() if options.method.uses_blas else nullcontext()
+    with blas_limit, np.errstate(all="ignore"):
         try:
             loop = _Loop(job, options, resume, started)
         except BaseException:
@@ -81,6 +84,7 @@ def minimise(job: Job, options: Options, resume: Report | None, started: float) 
 class _Loop:
     def __init__(self, job: Job, options: Options, resume: Report | None, started: float) -> None:
         self.job, self.options, self.started = job, options, started
+        self.needs_exact_losses = job.validation is not None or options.target_loss is not None
         self.earlier_time = 0.0 if resume is None else resume.time
         self.run = self._begin() if resume is None else self._resume(resume)
         self.first_iteration = self.run.iterations
@@ -92,7 +96,7 @@ class _Loop:
         l2 = self.options.l2
         first = Prior(FIRST_L2 if isinstance(l2, str) else float(l2))
         self.objective = self._prepare(self.job.prior or first)
-        weights = self.job.weights.copy()
+        weights = aligned_copy(self.job.weights)
         stepper = new_stepper(self.options, weights)
         stepper.prepare(self.objective)
         start = self._first_point(weights, stepper.needs_gradient)
@@ -105,12 +109,8 @@ class _Loop:
         run.record(start, self._validate(start), self._elapsed())
         return run
 
-    @property
-    def _needs_exact_losses(self) -> bool:
-        return self.job.validation is not None or self.options.target_loss is not None
-
     def _first_point(self, weights: Array, with_gradient: bool) -> Point:
-        if with_gradient or self._needs_exact_losses:
+        if with_gradient or self.needs_exact_losses:
             return self.objective.at(weights, with_gradient=with_gradient)
         return self.objective.roughly_at(weights)
 
@@ -134,7 +134,7 @@ class _Loop:
             loss = self.objective.at(run.start.weights, with_gradient=False).loss
         if not math.isclose(loss, run.start.loss, rel_tol=8 * np.finfo(self.job.weights.dtype).eps):
             # Other rows of the same shape: nothing that was measured on the old ones holds.
-            point = self._first_point(self.job.weights.copy(), with_gradient)
+            point = self._first_point(aligned_copy(self.job.weights), with_gradient)
             run.start_again(point, self._validate(point), self._elapsed())
         return run
 
@@ -166,12 +166,13 @@ class _Loop:
             return stopping.stall(run)
         if self.job.problem.has_cliffs and not self.options.method.descends:
             point = self._held_back(self._exact(point))
-        if self._needs_exact_losses:
+        if self.needs_exact_losses:
             point = self._exact(point)
         validation_loss = self._validate(point)
         run.record(point, validation_loss, self._elapsed())
-        done = run.iterations - self.first_iteration
-        progress.update(done, loss=point.loss, validation=validation_loss)
+        if progress.wanted:
+            done = run.iterations - self.first_iteration
+            progress.update(done, loss=point.loss, validation=validation_loss)
         if callback is not None and not stopping.divergence(run, point):
             self.job.weights[:] = point.weights
             if callback(self._report(point, None, "Running.")):
@@ -192,10 +193,11 @@ class _Loop:
         run = self.run
         use_best = self.job.validation is not None or stop.reason == "diverged"
         use_best = use_best or self.job.problem.has_cliffs
-        if stop.reason == "converged" and not use_best and run.best is not run.point:
-            use_best = self._exact(run.best).value < self._exact(run.point).value
+        chosen = run.best if use_best else run.point
+        if stop.reason == "converged" and chosen is not run.best:
+            chosen = min(self._exact(chosen), self._exact(run.best), key=lambda point: point.value)
         # An epoch's running mean can hide a blow-up in its last batches.
-        for candidate in (run.best if use_best else run.point, run.best, run.start):
+        for candidate in (chosen, run.best, run.start):
             point = self._exact(candidate)
             if (diverged := stopping.divergence(run, point)) is None:
                 break
@@ -225,7 +227,7 @@ class _Loop:
             method=self.options.method,
             iterations=run.iterations,
             loss=point.loss,
-            validation_loss=run.history["validation_loss"][iteration] if validated else None,
+            validation_loss=run.records[iteration]["validation_loss"] if validated else None,
             best_iteration=run.best_iteration,
             l2=point.prior.l2,
             time=self._elapsed(),

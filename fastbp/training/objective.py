@@ -2,7 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
+
+from .._core.vectors import dot, moved
 from .._types import Array
 from .problem import Problem
 
@@ -17,9 +21,9 @@ class Prior:
     output_weights: Array | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Point:
-    """Weights with what is known there. Its arrays are never changed."""
+    """Weights with what is known there. Neither it nor its arrays are ever changed."""
 
     weights: Array
     #: The plain loss, without the prior.
@@ -44,31 +48,45 @@ class Objective:
         #: A mask of the weights that may move; None for all.
         self.trainable = None if frozen is None or not frozen.any() else ~frozen
         self.penalised = problem.penalised if frozen is None else problem.penalised & ~frozen
-        self.free_biases = ~problem.penalised if frozen is None else ~problem.penalised & ~frozen
         self.set_prior(prior)
 
     def set_prior(self, prior: Prior) -> None:
         self.prior = prior
-        #: The penalty's curvature, for one penalised weight and as a vector.
+        #: The penalty's curvature for one penalised weight.
         self.decay = prior.l2 / self.problem.total_weight
-        self.ridge = self.decay * self.penalised
+        vars(self).pop("ridge", None)
 
-    def penalty(self, weights: Array) -> float:
-        return 0.5 * float((self.ridge * weights) @ weights) if self.decay else 0.0
+    @cached_property
+    def ridge(self) -> Array:
+        """The penalty's curvature for each weight."""
+        return self.decay * self.penalised
+
+    @cached_property
+    def free_biases(self) -> Array:
+        biases = ~self.problem.penalised
+        return biases if self.trainable is None else biases & self.trainable
+
+    def penalty(self, weights: Array, gradient: Array | None = None) -> float:
+        """Also adds its slope to `gradient`."""
+        if not self.decay:
+            return 0.0
+        doubles = weights.astype(np.float64, copy=False)
+        pull = self.ridge * doubles
+        if gradient is not None:
+            gradient += pull
+        return 0.5 * dot(pull, doubles)
 
     def at(self, weights: Array, *, with_gradient: bool = True) -> Point:
         output_weights = self.prior.output_weights
         losses, gradient = self.problem.evaluate(weights, output_weights, with_gradient)
-        loss = value = float(losses.sum())
+        loss = value = sum(losses.tolist())
         if output_weights is not None:
             losses = losses / output_weights
-            loss = float(losses.sum())
-        if gradient is not None:
-            if self.decay:
-                gradient += self.ridge * weights
-            if self.trainable is not None:
-                gradient[~self.trainable] = 0
-        return Point(weights, loss, value + self.penalty(weights), self.prior, losses, gradient)
+            loss = sum(losses.tolist())
+        value += self.penalty(weights, gradient)
+        if gradient is not None and self.trainable is not None:
+            gradient[~self.trainable] = 0
+        return Point(weights, loss, value, self.prior, losses, gradient)
 
     def roughly_at(self, weights: Array) -> Point:
         """From a fixed sample of long data: a whole pass would cost a third of an epoch."""
@@ -78,10 +96,15 @@ class Objective:
         loss = float(rows.evaluate(weights, None, False)[0].sum())
         return Point(weights, loss, loss + self.penalty(weights), self.prior)
 
-    def moved(self, point: Point, step: Array) -> Point | None:
+    def moved(self, point: Point, direction: Array, length: float = 1.0) -> Point | None:
         """The point a step away; None if the step is lost in the rounding of the weights."""
-        weights = (point.weights + step).astype(point.weights.dtype, copy=False)
-        return None if (weights == point.weights).all() else self.at(weights)
+        weights = moved(point.weights, direction, length)
+        return None if weights is None else self.at(weights)
+
+
+def epsilon(point: Point) -> float:
+    """Of the weights' dtype."""
+    return 2.0**-23 if point.weights.itemsize == 4 else 2.0**-52
 
 
 def rounding(point: Point) -> float:
@@ -89,8 +112,7 @@ def rounding(point: Point) -> float:
 
     Residuals of size sqrt(2 loss) each carry the rounding of an output of size about one.
     """
-    epsilon = 2.0**-23 if point.weights.itemsize == 4 else 2.0**-52
-    return epsilon * (4 * abs(point.value) + abs(point.value) ** 0.5)
+    return epsilon(point) * (4 * abs(point.value) + abs(point.value) ** 0.5)
 
 
 def gain_ratio(point: Point, trial: Point, predicted: float) -> float:
@@ -98,10 +120,10 @@ def gain_ratio(point: Point, trial: Point, predicted: float) -> float:
 
     Where rounding hides the decrease, a step that lowers the gradient counts as a full gain.
     """
-    steepness = float(trial.gradient @ trial.gradient)
+    steepness = dot(trial.gradient, trial.gradient)
     if not (math.isfinite(trial.value + steepness) and predicted > 0):
         return 0.0
     decrease, noise = point.value - trial.value, rounding(point)
     if predicted > noise or decrease < -noise:
         return decrease / predicted
-    return float(steepness < point.gradient @ point.gradient)
+    return float(steepness < dot(point.gradient, point.gradient))

@@ -1,7 +1,7 @@
 """The options of a run, checked once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -55,11 +55,11 @@ class Options:
             raise ValueError(f"l2 is {self.l2!r}. Give a number or 'evidence'.")
         elif not isinstance(self.method, LM):
             raise ValueError("l2='evidence' needs the curvature, so it needs method='lm'.")
-        if isinstance(self.validation, Real):
+        if self.validation is None:
+            pass
+        elif isinstance(self.validation, Real):
             number("validation", self.validation, below=1)
-        elif self.validation is not None and not (
-            isinstance(self.validation, tuple | list) and len(self.validation) == 2
-        ):
+        elif not (isinstance(self.validation, tuple | list) and len(self.validation) == 2):
             raise TypeError("validation must be a fraction of the rows, or a pair (X, y).")
         if self.groups is not None and not isinstance(self.validation, Real):
             raise ValueError("groups shapes a random split, so give validation as a fraction too.")
@@ -112,7 +112,7 @@ def _same(a: Any, b: Any) -> bool:
 
 def read_options(arguments: dict[str, Any], earlier: Options | None) -> Options:
     """Options from the arguments that are not None, on top of those of a resumed run."""
-    if unknown := arguments.keys() - {field.name for field in fields(Options)}:
+    if unknown := arguments.keys() - Options.__dataclass_fields__:
         raise TypeError(f"train has no option {min(unknown)!r}.")
     given = {name: value for name, value in arguments.items() if value is not None}
     if "method" in given:

@@ -64,8 +64,8 @@ class Report:
         mini-batches with no validation and no target, ``loss`` is the mean over each epoch's
         batches, which costs no extra pass, and its entry 0 is from at most 1,024 rows.
         """
-        length = self.iterations + 1
-        return {name: np.array(values[:length]) for name, values in self._run.history.items()}
+        records = self._run.records[: self.iterations + 1]
+        return {name: np.array([record[name] for record in records]) for name in records[0]}
 
     def __str__(self) -> str:
         solver = f" ({self.solver} solver)" if self.solver else ""

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import _frames
 from .._core.runtime import count_threads
+from .._core.vectors import aligned_copy
 from .._dataset import Dataset, Moments
 from .._inputs import as_codes
 from .._losses import choose_loss
@@ -69,7 +70,7 @@ def row_job(net: Network, X: Table, y: Table, options: Options) -> Job:
 
 def dataset_job(net: Network, data: Dataset, held: Dataset | None, options: Options) -> Job:
     """The job for rows that are checked and split already."""
-    before = net.weights.copy(), net.scaling, net.input_names, net.output_names
+    before = aligned_copy(net.weights), net.scaling, net.input_names, net.output_names
 
     def undo() -> None:
         net.weights, net.scaling, net._input_names, net._output_names = before

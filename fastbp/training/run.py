@@ -37,28 +37,26 @@ class Run:
     best_iteration: int = 0
     #: The iteration from which patience is counted.
     patience_from: int = 0
-    history: dict[str, list[float]] = field(default_factory=dict)
+    #: The entries of the history, for each iteration.
+    records: list[dict[str, float]] = field(default_factory=list)
     #: The objective at each iteration or, for a method that can climb, its lowest so far.
     progress: list[float] = field(default_factory=list)
-
-    @property
-    def iterations(self) -> int:
-        return len(self.progress) - 1
+    iterations: int = -1
 
     def fork(self, options: Options) -> "Run":
         return replace(
             self,
             options=options,
             stepper=copy.deepcopy(self.stepper),
-            history={name: list(values) for name, values in self.history.items()},
+            records=list(self.records),
             progress=list(self.progress),
         )
 
     def start_again(self, point: Point, validation_loss: float | None, elapsed: float) -> None:
         """Replace the last record by this point, and judge progress from there alone."""
-        for values in self.history.values():
-            values.pop()
+        self.records.pop()
         self.progress = [math.inf] * self.iterations
+        self.iterations -= 1
         self.start, self.best, self.best_score = point, point, math.inf
         self.record(point, validation_loss, elapsed)
 
@@ -70,13 +68,14 @@ class Run:
             **self.stepper.record(),
         }
         descends = self.options.method.descends
-        lowest = point.value if descends else min([*self.progress[-1:], point.value])
+        lowest = point.value
+        if not descends and self.progress and not lowest < self.progress[-1]:
+            lowest = self.progress[-1]
         score = point.value if validation_loss is None else validation_loss
         improved = score < self.best_score or (descends and validation_loss is None)
-        for name, value in entries.items():
-            self.history.setdefault(name, []).append(value)
+        self.records.append(entries)
         self.progress.append(lowest)
-        self.point = point
+        self.point, self.iterations = point, self.iterations + 1
         if improved and (point.losses is not None or np.isfinite(point.weights).all()):
             self.best, self.best_score = point, score
             self.best_iteration = self.patience_from = self.iterations

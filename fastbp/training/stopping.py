@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from .objective import Point
+from .._core.vectors import norm
+from .objective import Point, epsilon
 from .run import Run
 
 #: A loss this many times the starting one, or this many times 1, has diverged.
@@ -18,10 +17,6 @@ STUCK_ABOVE, POOR_LOSS = 1.2, 0.05
 class Stop(NamedTuple):
     reason: str
     message: str
-
-
-def _steepest(point: Point) -> float:
-    return math.sqrt(point.gradient @ point.gradient)
 
 
 def divergence(run: Run, point: Point) -> Stop | None:
@@ -38,11 +33,9 @@ def _diverged(run: Run, point: Point) -> Stop:
 
 def _convergence(run: Run) -> Stop | None:
     tol, window = run.options.tol, run.options.method.window
-    if tol == 0:
-        return None
     if run.point.slope is not None and not run.stepper.changes_objective:
-        flat = tol * tol * min(1.0, _steepest(run.start))
-        if (steepest := _steepest(run.point)) <= flat:
+        flat = tol * tol * min(1.0, norm(run.start.gradient))
+        if (steepest := norm(run.point.gradient)) <= flat:
             return Stop("converged", f"the gradient {steepest:.1e} is within {flat:.1e}")
     recent = run.progress[-window - 1 :]
     if len(recent) <= window or run.stepper.gaining_pace:
@@ -69,7 +62,7 @@ def check(run: Run, *, validated: bool, iterations: int, seconds: float) -> Stop
         return Stop("target_loss", f"the loss {loss:.3g} is within {options.target_loss:g}")
     if validated and run.iterations - run.patience_from >= options.patience:
         return Stop("validation", f"no better validation loss in {options.patience} iterations")
-    if stop := _convergence(run):
+    if options.tol and (stop := _convergence(run)):
         return stop
     if iterations >= options.max_iter:
         return Stop("max_iter", f"max_iter={options.max_iter} was reached")
@@ -80,7 +73,7 @@ def check(run: Run, *, validated: bool, iterations: int, seconds: float) -> Stop
 
 def stall(run: Run) -> Stop:
     """No step helps. That is convergence if the gradient is as small as the dtype can tell."""
-    steepest = _steepest(run.point)
-    flat = max(run.options.tol, 10 * float(np.finfo(run.point.weights.dtype).eps) ** 0.5)
+    steepest = norm(run.point.gradient)
+    flat = max(run.options.tol, 10 * epsilon(run.point) ** 0.5)
     message = f"no step lowers the objective, and the gradient is {steepest:.1e}"
     return Stop("converged" if run.options.tol > 0 and steepest <= flat else "stalled", message)

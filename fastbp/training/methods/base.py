@@ -42,6 +42,9 @@ class Method(ABC):
     descends: ClassVar[bool] = True
     #: Whether it finds its own way back from a step that sends the loss far up.
     recovers: ClassVar[bool] = True
+    #: Whether it multiplies with NumPy, whose BLAS is then held at one thread. For vectors,
+    #: `_core.vectors` is quicker.
+    uses_blas: ClassVar[bool] = False
     #: The defaults of `train`'s arguments.
     patience: ClassVar[int] = 50
     tol: ClassVar[float] = 1e-7

@@ -1,8 +1,10 @@
 """Nonlinear conjugate gradients."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
+from ..._core.vectors import combine, dot
 from ..._types import Array
 from ..objective import Objective, Point
 from .base import Method, Stepper
@@ -24,7 +26,8 @@ class CG(Method):
 
 def conjugate(direction: Array, old: Array, new: Array) -> Array:
     """The next direction, after the gradient went from `old` to `new`."""
-    return max(0.0, new @ (new - old) / (old @ old)) * direction - new
+    share = (dot(new, new) - dot(new, old)) / (dot(old, old) or math.inf)
+    return combine(max(0.0, share), direction, -1, new)
 
 
 class _Stepper(Stepper):
@@ -34,14 +37,14 @@ class _Stepper(Stepper):
 
     def step(self, objective: Objective, point: Point) -> Point | None:
         direction, found = self.direction, None
-        if direction is not None and (slope := point.gradient @ direction) < 0:
+        if direction is not None and (slope := dot(point.gradient, direction)) < 0:
             # The first trial expects the same first-order decrease as the last step.
-            found = search(objective, point, direction, float(self.last_change / slope), FLATNESS)
+            found = search(objective, point, direction, self.last_change / slope, FLATNESS)
         if direction is None or found is None:
             direction = -point.gradient
             found = search(objective, point, direction, first_length(point), FLATNESS)
         if found is None:
             return None
-        self.last_change = found.length * float(point.gradient @ direction)
+        self.last_change = found.length * dot(point.gradient, direction)
         self.direction = conjugate(direction, point.gradient, found.point.gradient)
         return found.point

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._arguments import whole_number
 from ..._core.directions import two_loop
+from ..._core.vectors import combine, dot
 from ..._memory import require
 from ..objective import Objective, Point
 from .base import Method, Stepper
@@ -64,8 +65,8 @@ class _Stepper(Stepper):
         if found is None:
             return None
         step = np.subtract(found.point.weights, point.weights, dtype=np.float64)
-        change = found.point.gradient - point.gradient
-        if (curvature := step @ change) > 0:
+        change = combine(1, found.point.gradient, -1, point.gradient)
+        if (curvature := dot(step, change)) > 0:
             slot = self.stored % self.memory
             self.steps[slot], self.changes[slot], self.curvatures[slot] = step, change, curvature
             self.stored += 1

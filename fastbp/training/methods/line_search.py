@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from ..._core.vectors import dot, norm
 from ..._types import Array
 from ..objective import Objective, Point, rounding
 
@@ -39,15 +40,15 @@ def search(
 
     None if nothing along the direction is lower.
     """
-    origin = low = Trial(0.0, float(start.gradient @ direction), start)
+    origin = low = Trial(0.0, dot(start.gradient, direction), start)
     if not origin.slope < 0:
         return None
     high, noise = None, rounding(start)
     for _ in range(MOST_TRIALS):
-        point = objective.moved(start, length * direction)
+        point = objective.moved(start, direction, length)
         if point is None or length == low.length or (high and length == high.length):
             break
-        trial, previous = Trial(length, float(point.gradient @ direction), point), low
+        trial, previous = Trial(length, dot(point.gradient, direction), point), low
         ceiling = min(start.value + SUFFICIENT_DECREASE * length * origin.slope, low.point.value)
         if not (point.value <= ceiling + noise and math.isfinite(trial.slope)):
             high = trial
@@ -71,4 +72,4 @@ def search(
 
 def first_length(point: Point) -> float:
     """For a first step down the gradient: at most a unit distance."""
-    return 1 / max(1.0, math.sqrt(point.gradient @ point.gradient))
+    return 1 / max(1.0, norm(point.gradient))

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..._arguments import choice
+from ..._core.vectors import combine, dot, norm
 from ..._types import Array
 from ..objective import Objective, Point, gain_ratio
 from ..problem import Problem
@@ -53,6 +54,7 @@ class LM(Method):
     name: ClassVar[str] = "lm"
     patience: ClassVar[int] = 20
     window: ClassVar[int] = 10
+    uses_blas: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         choice("solver", self.solver, ("auto", *SOLVERS))
@@ -138,12 +140,14 @@ class LMStepper(Stepper):
                 trial = objective.moved(point, step)
                 if trial is None:
                     break
-                predicted = 0.5 * float(step @ (damping.value * step - point.gradient))
-                if gain_ratio(point, trial, predicted) < GOOD_GAIN:
+                restraint = damping.value * dot(step, step)
+                predicted = 0.5 * (restraint - dot(step, point.gradient))
+                if (ratio := gain_ratio(point, trial, predicted)) < GOOD_GAIN:
                     trial = self._bend(objective, trial, step, damping.value)
-                if (ratio := gain_ratio(point, trial, predicted)) > 0:
+                    ratio = gain_ratio(point, trial, predicted)
+                if ratio > 0:
                     self.damping = damping.accepted(ratio)
-                    held_back = damping.value * float(step @ step) > predicted / 2
+                    held_back = restraint > predicted / 2
                     self.gaining_pace = held_back and self.damping.value < damping.value / 2
                     return trial
             damping = damping.rejected()
@@ -154,8 +158,8 @@ class LMStepper(Stepper):
 
         The damped model's gradient is zero at the trial, so what is there instead is second order.
         """
-        correction = self.solver.solve_again(trial.gradient + damping * step)
-        if correction is None or not correction @ correction < MOST_BEND**2 * (step @ step):
+        correction = self.solver.solve_again(combine(1, trial.gradient, damping, step))
+        if correction is None or not norm(correction) < MOST_BEND * norm(step):
             return trial
         bent = objective.moved(trial, correction)
         return bent if bent is not None and bent.value < trial.value else trial

@@ -7,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 
 from ..._arguments import number, whole_number
-from ..._arrays import aligned_copy, aligned_zeros
 from ..._core.epoch import Updater
+from ..._core.vectors import aligned_copy, aligned_zeros, norm
 from ..._types import Array
 from ..objective import Objective, Point
 from .base import Method, Stepper
@@ -114,9 +114,9 @@ def _stable_rate(objective: Objective, point: Point, batch_size: int | None) -> 
         rows = objective.problem.sample(CURVATURE_ROWS, (0,))
         product = np.random.default_rng(0).standard_normal(len(point.weights))
         for _ in range(POWER_ITERATIONS):
-            unit = product / (np.linalg.norm(product) or 1)
+            unit = product / (norm(product) or 1)
             product = rows.gauss_newton_product(point.weights, None, unit)
-        curvature += float(np.linalg.norm(product))
+        curvature += norm(product)
     rate = (
         USUAL_RATE / max(1.0, curvature / USUAL_CURVATURE) if curvature < math.inf else USUAL_RATE
     )

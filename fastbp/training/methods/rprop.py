@@ -8,8 +8,9 @@ import numpy as np
 
 from ..._arguments import number
 from ..._core.directions import rprop_step
+from ..._core.vectors import aligned_zeros
 from ..._types import Array
-from ..objective import Objective, Point
+from ..objective import Objective, Point, epsilon
 from .base import Method, Stepper
 
 #: Only steps below this are compared with the resolution of the weights, which takes a pass.
@@ -51,14 +52,14 @@ class _Stepper(Stepper):
 
     def prepare(self, objective: Objective) -> None:
         if self.state.size == 0:
-            self.state = np.zeros((2, len(objective.penalised)))
+            self.state = aligned_zeros(2 * len(objective.penalised), np.dtype(float)).reshape(2, -1)
             self.state[0] = self.settings.first_step
 
     def step(self, objective: Objective, point: Point) -> Point | None:
         rose, self.value = point.value > self.value, point.value
         step, longest = rprop_step(point.gradient, self.state, self.settings.largest_step, rose)
         if longest < SMALL_STEP:
-            resolution = np.finfo(point.weights.dtype).eps * max(np.abs(point.weights).max(), 1)
+            resolution = epsilon(point) * max(np.abs(point.weights).max(), 1)
             if longest <= resolution:
                 return None
         return objective.moved(point, step) or point

@@ -6,8 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from ..._core.vectors import dot, norm
 from ..._types import Array
-from ..objective import Objective, Point, gain_ratio
+from ..objective import Objective, Point, epsilon, gain_ratio
 from .base import Method, Stepper
 from .cg import conjugate
 
@@ -27,11 +28,11 @@ class SCG(Method):
         return _Stepper()
 
 
-def _curvature(objective: Objective, point: Point, unit: Array) -> float:
-    """The second derivative along a unit vector, from a difference of gradients."""
-    reach = np.finfo(point.weights.dtype).eps ** 0.5 * (1 + float(np.linalg.norm(point.weights)))
-    near = objective.moved(point, reach * unit)
-    curvature = 0.0 if near is None else float(unit @ (near.gradient - point.gradient) / reach)
+def _curvature(objective: Objective, point: Point, unit: Array, slope: float) -> float:
+    """The second derivative along a unit vector, from a difference of slopes."""
+    reach = epsilon(point) ** 0.5 * (1 + norm(point.weights.astype(np.float64, copy=False)))
+    near = objective.moved(point, unit, reach)
+    curvature = 0.0 if near is None else (dot(near.gradient, unit) - slope) / reach
     return curvature if math.isfinite(curvature) else 0.0
 
 
@@ -45,14 +46,14 @@ class _Stepper(Stepper):
         return trial or self._along(objective, point, -point.gradient)
 
     def _along(self, objective: Objective, point: Point, direction: Array) -> Point | None:
-        if not point.gradient @ direction < 0:
+        unit = direction * (1 / (norm(direction) or math.inf))
+        if not (descent := -dot(point.gradient, unit)) > 0:
             return None
-        unit = direction / np.linalg.norm(direction)
-        descent, curvature = -float(point.gradient @ unit), _curvature(objective, point, unit)
+        curvature = _curvature(objective, point, unit, -descent)
         damping = max(self.damping, -2 * curvature)
         while damping < LARGEST_DAMPING:
             length = descent / (curvature + damping)
-            trial = objective.moved(point, length * unit)
+            trial = objective.moved(point, unit, length)
             if trial is None:
                 break
             ratio = gain_ratio(point, trial, 0.5 * length * descent)

@@ -1,0 +1,83 @@
+"""Arithmetic on vectors as long as the weights: one pass each, no temporaries and no BLAS."""
+cimport numpy as cnp
+from cython cimport floating
+from libc.math cimport sqrt
+from libc.string cimport memcpy, memset
+
+from .runtime cimport kernels_for, new_vector, vector_data
+
+cnp.import_array()
+
+cdef enum:
+    WIDEST_VECTOR = 8
+
+
+def aligned_zeros(ptrdiff_t n, cnp.dtype dtype not None):
+    """A float32 or float64 vector that starts on a cache line."""
+    cdef cnp.ndarray zeros = new_vector(n, dtype.itemsize)
+    memset(cnp.PyArray_DATA(zeros), 0, cnp.PyArray_NBYTES(zeros))
+    return zeros
+
+
+def aligned_copy(cnp.ndarray vector not None):
+    cdef cnp.ndarray copy = new_vector(cnp.PyArray_SIZE(vector), cnp.PyArray_ITEMSIZE(vector))
+    memcpy(cnp.PyArray_DATA(copy), reals(vector, copy), cnp.PyArray_NBYTES(copy))
+    return copy
+
+
+cdef inline char* reals(vector, cnp.ndarray like) except NULL:
+    return vector_data(vector, cnp.PyArray_SIZE(like), cnp.PyArray_TYPE(like))
+
+
+cdef inline double* doubles(vector, ptrdiff_t n) except NULL:
+    return <double*>vector_data(vector, n, cnp.NPY_FLOAT64)
+
+
+cdef double inner(const double* a, const double* b, ptrdiff_t n) noexcept nogil:
+    cdef double[WIDEST_VECTOR] result
+    kernels_for(8).row_forward(a, n, b, 1, NULL, result)
+    return result[0]
+
+
+cpdef double dot(a, b) except? -1:
+    """Of two float64 vectors."""
+    return inner(doubles(a, len(a)), doubles(b, len(a)), len(a))
+
+
+def norm(a):
+    return sqrt(dot(a, a))
+
+
+def combine(double a, x, double b, y):
+    """a x + b y, for float64 vectors."""
+    cdef ptrdiff_t i, n = len(x)
+    cdef const double* first = doubles(x, n)
+    cdef const double* second = doubles(y, n)
+    result = new_vector(n, 8)
+    cdef double* out = doubles(result, n)
+    for i in range(n):
+        out[i] = a * first[i] + b * second[i]
+    return result
+
+
+cdef bint move(const floating* weights, const double* direction, double length, ptrdiff_t n,
+               floating* out) noexcept nogil:
+    cdef ptrdiff_t i
+    for i in range(n):
+        out[i] = <floating>(weights[i] + length * direction[i])
+    for i in range(n):
+        if out[i] != weights[i]:
+            return True
+    return False
+
+
+def moved(cnp.ndarray weights not None, direction, double length):
+    """weights + length * direction in the weights' dtype, or None if rounding loses the step."""
+    cdef ptrdiff_t n = cnp.PyArray_SIZE(weights)
+    cdef cnp.ndarray result = new_vector(n, cnp.PyArray_ITEMSIZE(weights))
+    cdef const void* start = reals(weights, result)
+    cdef const double* along = doubles(direction, n)
+    cdef void* out = cnp.PyArray_DATA(result)
+    if cnp.PyArray_ITEMSIZE(weights) == 4:
+        return result if move(<float*>start, along, length, n, <float*>out) else None
+    return result if move(<double*>start, along, length, n, <double*>out) else None
