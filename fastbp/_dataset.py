@@ -8,8 +8,10 @@ import numpy as np
 from . import _frames
 from ._core.moments import column_moments
 from ._core.rows import Rows
-from ._inputs import as_matrix, as_weights, check_finite, chunks, place_of
+from ._inputs import as_matrix, as_weights, check_finite, chunks, place_of, row_of
 from ._types import Array, Names, Table
+
+NO_ROW_LEFT = "No row is left to learn from: each has zero weight or only NaN in y."
 
 
 @dataclass(frozen=True)
@@ -99,9 +101,9 @@ class Dataset:
                 totals = np.einsum("ij->i", chunk, dtype=np.float64)
                 if (wrong := np.abs(totals - 1) > 0.02).any():
                     raise ValueError(
-                        f"Row {first + wrong.argmax()} of y sums to {totals[wrong.argmax()]:.4g}, "
-                        "but a softmax's targets sum to 1. For several labels in a row, use "
-                        "output='logistic'."
+                        f"y sums to {totals[wrong.argmax()]:.4g} in "
+                        f"{row_of(first + wrong.argmax())}, but a softmax's targets sum to 1. For "
+                        "several labels in a row, use output='logistic'."
                     )
 
 
@@ -142,6 +144,6 @@ def read_dataset(
         observed = np.concatenate([~np.isnan(chunk).all(axis=1) for _, chunk in chunks(targets)])
         used = observed if used is None else used & observed
     if used is not None and not used.any():
-        raise ValueError("No row is left to learn from: each has zero weight or only NaN in y.")
+        raise ValueError(NO_ROW_LEFT)
     index = None if used is None or used.all() else np.flatnonzero(used).astype(np.int64)
     return Dataset(inputs, targets, weights, index, 0, has_missing, found_inputs, found_outputs)

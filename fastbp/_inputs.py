@@ -1,6 +1,7 @@
 """From whatever users hold to matrices that the core can read. Nothing is changed in place."""
 
 from collections.abc import Iterator
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from ._types import Array, Names, Table
 
 #: Cells looked at in one go, which bounds the temporary arrays.
 CHUNK_CELLS = 2**20
+#: Where the rows being read start in the user's table, if they are only a part of it.
+first_row = ContextVar("first_row", default=0)
 
 
 def chunks(values: Array) -> Iterator[tuple[int, Array]]:
@@ -89,8 +92,13 @@ def as_matrix(
     return values, names, one_row
 
 
+def row_of(row: int | np.integer) -> str:
+    """Every message names a row through this."""
+    return f"row {first_row.get() + row}"
+
+
 def place_of(row: int, column: int, names: Names) -> str:
-    return f"row {row}, column {names[column] if names else column!r}"
+    return f"{row_of(row)}, column {names[column] if names else column!r}"
 
 
 def check_finite(values: Array, name: str, names: Names, *, allow_nan: bool = False) -> bool:
@@ -118,7 +126,7 @@ def as_weights(data: Table, n_rows: int) -> Array:
         raise ValueError(f"sample_weight has {len(values)} entries for {n_rows} rows.")
     check_finite(values, "sample_weight", None)
     if values.min() < 0:
-        raise ValueError(f"sample_weight is negative in row {values.argmin()}. Use 0 or more.")
+        raise ValueError(f"sample_weight is negative in {row_of(values.argmin())}. Use 0 or more.")
     return values[:, 0]
 
 
@@ -140,7 +148,7 @@ def as_codes(data: Table, name: str, n_rows: int) -> tuple[Array, Array]:
     else:
         missing = labels != labels
     if missing.any():
-        raise ValueError(f"{name} has no label in row {missing.argmax()}. Fill or drop it.")
+        raise ValueError(f"{name} has no label in {row_of(missing.argmax())}. Fill or drop it.")
     try:
         if labels_as_given is not labels:
             sorted(set(labels_as_given))  # NumPy would turn 1 and 'a' both into text

@@ -259,6 +259,27 @@ def test_bad_data_is_named_and_leaves_the_network_alone(client):
     assert net._is_fresh()
 
 
+def test_every_message_counts_rows_from_the_start_of_the_whole_table(client):
+    X, y = uneven(smooth(100)[0]), np.eye(2)[np.arange(100) % 2]
+    net, late = fastbp.Network([3, 2], output="softmax"), np.arange(100) == 91
+    for options in [
+        {"y": np.where(late[:, None], np.inf, y)},
+        {"y": np.where(late[:, None], 7, y)},
+        {"y": np.where(late[:, None], 1, y)},
+        {"sample_weight": np.where(late, -1, 1)},
+        {"groups": np.where(late, np.nan, y[:, 0]), "validation": 0.5},
+    ]:
+        with pytest.raises(ValueError, match=r"in row 91\b"):
+            fastbp.dask.train(net, X, **{"y": y} | options)
+
+
+def test_a_chunk_with_no_row_to_learn_from_is_left_out(client):
+    X, y = smooth(100)
+    y[:50] = np.nan
+    here, there = jobs(client, fastbp.Network([3, 2, 1]), X, y)
+    assert there.problem.n_rows == here.problem.n_rows == 50
+
+
 def test_a_worker_killed_mid_run_changes_nothing(client):
     X, y = map(uneven, smooth(20_000))
     calm, shaken = fastbp.Network([3, 6, 1]), fastbp.Network([3, 6, 1])

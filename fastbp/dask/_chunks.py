@@ -1,6 +1,5 @@
 """From Dask's collections to checked datasets on the workers, one for each chunk of X."""
 
-import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -12,8 +11,8 @@ import numpy as np
 from distributed import Client, Future
 
 from .. import _frames
-from .._dataset import Dataset
-from .._inputs import as_codes
+from .._dataset import NO_ROW_LEFT, Dataset
+from .._inputs import as_codes, first_row
 from .._losses import Loss
 from .._network import Network
 from .._types import Array, Table
@@ -112,18 +111,18 @@ def _read(net: Network, loss: Loss, first: int, pieces: dict[str, Pieces]) -> Ch
                 f"X and {name} have different indexes, so the pairing of rows is ambiguous. Take "
                 f"both from one frame, or use {name}.to_dask_array() to pair by position."
             )
+    before = first_row.set(first)
     try:
         data = net._read(tables["X"], tables["y"], tables.get("sample_weight"), loss)
         if "groups" not in tables:
             return Chunk((data, None))
         return Chunk((data, None), groups=as_codes(tables["groups"], "groups", len(data.X)))
     except ValueError as error:
-        if str(error).startswith("No row is left"):
+        if error.args == (NO_ROW_LEFT,):
             return Chunk((None, None))
-        message = re.sub(
-            r"(in row|^Row) (\d+)", lambda at: f"{at[1]} {first + int(at[2])}", str(error), count=1
-        )
-        raise ValueError(message) from None
+        raise
+    finally:
+        first_row.reset(before)
 
 
 def _pieces(blocks: list[Future], edges: Array, first: int, stop: int) -> Pieces:

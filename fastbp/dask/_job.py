@@ -6,7 +6,7 @@ import dask
 import numpy as np
 from distributed import Client, Future
 
-from .._dataset import Dataset, Moments
+from .._dataset import NO_ROW_LEFT, Dataset, Moments
 from .._losses import Loss, choose_loss
 from .._network import Network
 from .._types import Array, Names, Table
@@ -79,7 +79,7 @@ def _load(
     outlines = client.gather(client.map(_outline, chunks, pure=False))
     names = {(inputs, outputs) for size, inputs, outputs in outlines if size}
     if not names:
-        raise ValueError("No row is left to learn from: each has zero weight or only NaN in y.")
+        raise ValueError(NO_ROW_LEFT)
     if len(names) > 1:
         raise ValueError("The partitions differ in their columns. Select the same from each.")
     net._adopt_names(*names.pop())
