@@ -83,10 +83,20 @@ def test_steps_agree_with_the_stepper(tmp_path, name, compiler, dtype):
     assert np.isnan(short.step(row[0])).all()
 
 
-def test_a_start_with_too_many_gaps_fails(tmp_path):
-    model, u, y = random_model("plain")
-    y[::2] = np.nan
-    assert Stepper(compiled(model, tmp_path), model, u, y[:9]).status == 1
+@pytest.mark.parametrize(("name", "compiler", "dtype"), builds_of(FEEDBACK_MODELS))
+def test_starts_with_gaps_agree_with_the_stepper(tmp_path, name, compiler, dtype):
+    """Most of these have no fully measured history, so a NARX interpolates one."""
+    model, u, whole = random_model(name, n_rows=14)
+    built, random = compiled(model, tmp_path, compiler, dtype=dtype), np.random.default_rng(0)
+    gaps = [np.arange(14)[:, None] % period != phase for period in (2, 3, 5) for phase in (0, 1)]
+    gaps += [random.random(whole.shape) < share for share in np.linspace(0.2, 0.9, 60)]
+    for y in (np.where(missing, np.nan, whole) for missing in gaps):
+        ours = Stepper(built, model, u, y, dtype)
+        if name != "elman" and np.isnan(y).all(axis=0).any():
+            assert ours.status == 1 and np.isnan(ours.state).all()
+        else:
+            assert ours.status == 0
+            assert_close(ours.state, model.stepper(u, y).state, tolerance_for(dtype))
 
 
 def test_a_model_with_no_state(tmp_path):

@@ -140,14 +140,15 @@ def _feedback(writer: _Writer, model: FeedbackModel) -> tuple[str, list[str]]:
         "first_unit": wiring.n_inputs + wiring.n_outputs,
     }
     recurrent = wiring.n_units > 0
+    begin = templates.BEGIN_AT_ZERO if recurrent else templates.BEGIN_FROM_LAGS
     functions = writer.fill(
         templates.FEEDBACK,
         taps=_table("static const long taps[]", map(str, taps), "    "),
-        heads=_table("static const long heads[]", map(str, heads), "    "),
+        heads=_table(f"static const long {writer.name}_heads[]", map(str, heads)),
         network=writer.network(model.network, "predicted"),
         fed_back="value - predicted[i]" if recurrent else "value",
         units=writer.fill(templates.KEEP_UNITS, **sizes) if recurrent else "",
-        reset=writer.fill(templates.START_AT_ZERO, **sizes) if recurrent else "",
+        begin=writer.fill(begin, **sizes),
         **sizes,
     )
     return writer.fill(templates.FEEDBACK_DECLARATIONS, **sizes), [functions]

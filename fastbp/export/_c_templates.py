@@ -97,8 +97,9 @@ typedef struct {
 } ${name}_state;
 
 /* Sets the state from n_rows rows of u and measured y, both row-major. NaN in y is a missing
- * measurement. Returns 0; or 1 if there are fewer than ${NAME}_WARMUP rows or too many are missing,
- * which leaves NaN in the state. With no inputs, u may be NULL here and below. */
+ * measurement. Returns 0; or 1 if there are fewer than ${NAME}_WARMUP rows or an output that the
+ * state needs is never measured, which leaves NaN in the state.
+ * With no inputs, u may be NULL here and below. */
 int ${name}_start(${name}_state *state, const $real *u, const $real *y, long n_rows);
 
 /* Writes the prediction y[t] for the inputs u[t], and moves on to t + 1. `measured` is the real
@@ -106,12 +107,13 @@ int ${name}_start(${name}_state *state, const $real *u, const $real *y, long n_r
 void ${name}_step(${name}_state *state, const $real *u, const $real *measured, $real *y);"""
 
 FEEDBACK = """\
+/* Where the past of each signal starts in the state. */
+$heads
+
 void ${name}_step(${name}_state *state, const $real *u, const $real *measured, $real *y)
 {
     /* Each regressor's place in the state, or -1 - its place in u. */
 $taps
-    /* Where the past of each signal starts in the state. */
-$heads
     $real x[$n_taps], predicted[$n_outputs], newest[$n_signals];
     for (long i = 0; i < $n_taps; i++)
         x[i] = taps[i] < 0 ? u[-1 - taps[i]] : state->values[taps[i]];
@@ -127,16 +129,20 @@ $network
 ${units}\
     for (long i = $state_size - 1; i > 0; i--) state->values[i] = state->values[i - 1];
     for (long i = 0; i < $n_signals; i++)
-        if (heads[i] < heads[i + 1]) state->values[heads[i]] = newest[i];
+        if (${name}_heads[i] < ${name}_heads[i + 1])
+            state->values[${name}_heads[i]] = newest[i];
 }
+
+$begin
 
 int ${name}_start(${name}_state *state, const $real *u, const $real *y, long n_rows)
 {
     $real predicted[$n_outputs];
     for (long i = 0; i < $state_size; i++) state->values[i] = ($real)NAN;
     if (n_rows < $warmup) return 1;
-${reset}\
-    for (long t = 0; t < n_rows; t++)
+    const long first = ${name}_begin(state, u, y, n_rows);
+    if (first < 0) return 1;
+    for (long t = first; t < n_rows; t++)
         ${name}_step(state, u ? u + t * $n_inputs : u, y + t * $n_outputs, predicted);
     for (long i = 0; i < $n_states; i++)
         if (isnan(state->values[i])) return 1;
@@ -145,4 +151,53 @@ ${reset}\
 
 #: What a recurrent layer adds to FEEDBACK.
 KEEP_UNITS = "    for (long i = 0; i < $n_units; i++) newest[$first_unit + i] = layer0[i];\n"
-START_AT_ZERO = "    for (long i = 0; i < $state_size; i++) state->values[i] = 0;\n"
+
+#: Each sets the state before some row and returns that row, as the models' `_begin` does.
+BEGIN_AT_ZERO = """\
+static long ${name}_begin(${name}_state *state, const $real *u, const $real *y, long n_rows)
+{
+    (void)u, (void)y, (void)n_rows;
+    for (long i = 0; i < $state_size; i++) state->values[i] = 0;
+    return 0;
+}"""
+
+BEGIN_FROM_LAGS = """\
+/* Row t of a column of y. A gap is interpolated from its first n_rows, which hold a measurement. */
+static $real ${name}_bridged(const $real *column, long t, long n_rows)
+{
+    long before = t, after = t;
+    while (before >= 0 && isnan(column[before * $n_outputs])) before--;
+    while (after < n_rows && isnan(column[after * $n_outputs])) after++;
+    if (before < 0) before = after;
+    if (after == n_rows) after = before;
+    const $real from = column[before * $n_outputs], to = column[after * $n_outputs];
+    return before == after ? from
+                           : from + (to - from) * ($real)(t - before) / ($real)(after - before);
+}
+
+/* Sets the state before the first row with a fully measured past or, failing that, the first by
+ * which every output has been measured. Returns that row, or -1 if there is none. */
+static long ${name}_begin(${name}_state *state, const $real *u, const $real *y, long n_rows)
+{
+    const long *heads = ${name}_heads;
+    long first = $warmup;
+    for (long t = 0; t < first && t < n_rows; t++)
+        for (long i = 0; i < $n_outputs; i++) {
+            const long reach = t + heads[$n_inputs + i + 1] - heads[$n_inputs + i];
+            if (isnan(y[t * $n_outputs + i]) && reach >= first) first = reach + 1;
+        }
+    if (first > n_rows) {
+        first = $warmup;
+        for (long i = 0; i < $n_outputs; i++) {
+            long t = 0;
+            while (t < n_rows && isnan(y[t * $n_outputs + i])) t++;
+            if (t == n_rows) return -1;
+            if (t >= first) first = t + 1;
+        }
+    }
+    for (long i = 0; i < $n_signals; i++)
+        for (long k = heads[i], t = first - 1; k < heads[i + 1]; k++, t--)
+            state->values[k] = i < $n_inputs ? u[t * $n_inputs + i]
+                                     : ${name}_bridged(y + (i - $n_inputs), t, first);
+    return first;
+}"""
