@@ -37,6 +37,19 @@ def test_classifier_gives_probabilities(labels, columns):
 
 
 @pytest.mark.parametrize(
+    "labels", [np.where(y > 0, "high", "low"), 5 * np.digitize(y, [-0.5, 0.5]), X > 0]
+)
+def test_a_classifier_keeps_its_labels_on_request(labels):
+    estimator = make_pipeline(StandardScaler(), mlp(MLPClassifier)).fit(X, labels)
+    model = from_sklearn(estimator, labels=True)
+    assert np.array_equal(model.classes, estimator.classes_)
+    assert np.array_equal(model.predict(X), estimator.predict(X))
+    assert_close(model.predict_proba(X), estimator.predict_proba(X), 1e-13)
+    with pytest.raises(ValueError, match="for a classifier"):
+        from_sklearn(mlp().fit(X, y), labels=True)
+
+
+@pytest.mark.parametrize(
     "steps",
     [
         [StandardScaler()],

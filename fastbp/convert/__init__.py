@@ -1,13 +1,18 @@
 """Networks from scikit-learn and PyTorch, and back to PyTorch. Each library loads on first use."""
 
-from typing import Any
+from typing import Any, Literal, overload
 
+from .._ensemble import Ensemble
 from .._network import Network
 
 __all__ = ["from_sklearn", "from_torch", "to_torch"]
 
 
-def from_sklearn(estimator: Any) -> Network:
+@overload
+def from_sklearn(estimator: Any, *, labels: Literal[False] = False) -> Network: ...
+@overload
+def from_sklearn(estimator: Any, *, labels: Literal[True]) -> Ensemble: ...
+def from_sklearn(estimator: Any, *, labels: bool = False) -> Network | Ensemble:
     """Return the network of a fitted ``MLPRegressor`` or ``MLPClassifier``.
 
     Parameters
@@ -15,16 +20,20 @@ def from_sklearn(estimator: Any) -> Network:
     estimator
         The MLP alone, or as the last step of a ``Pipeline`` of ``StandardScaler``; either may be
         inside a ``TransformedTargetRegressor`` with a ``StandardScaler``.
+    labels : bool
+        For a classifier: return an :class:`~fastbp.Ensemble` of one network, whose `classes`,
+        `predict` and `predict_proba` are the estimator's.
 
     Returns
     -------
-    Network
-        The scalers become its scaling, and the columns of a frame its `input_names`. For a
-        classifier it gives ``predict_proba``; with two classes, only the column of ``classes_[1]``.
+    Network, or Ensemble with `labels`
+        The scalers become its scaling, and the columns of a frame its `input_names`. A
+        classifier's network gives ``predict_proba``, of shape (n, n_classes); with two classes,
+        only the column of ``classes_[1]``.
     """
     from ._sklearn import read_estimator
 
-    return read_estimator(estimator)
+    return read_estimator(estimator, labels)
 
 
 def from_torch(sequential: Any) -> Network:

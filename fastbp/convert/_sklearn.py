@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
+from .._ensemble import Ensemble
 from .._network import Network
 from .._scaling import identity
 from .._types import Array
@@ -40,11 +42,12 @@ def _standardisation(scalers: list[Any], offset: Array, scale: Array) -> tuple[A
     return offset, scale
 
 
-def _read_mlp(mlp: Any) -> Network:
+def _read_mlp(mlp: Any, labels: bool) -> Network:
     if not isinstance(mlp, MLPRegressor | MLPClassifier):
         raise TypeError(
             f"{type(mlp).__name__} is not supported. Give scikit-learn's MLPRegressor or "
-            "MLPClassifier, alone or as the last step of a Pipeline."
+            "MLPClassifier, alone or as the last step of a Pipeline. fastbp's own estimators hold "
+            "their model in model_."
         )
     check_is_fitted(mlp)
     if mlp.out_activation_ not in NAMES:
@@ -52,20 +55,25 @@ def _read_mlp(mlp: Any) -> Network:
             f"The output function {mlp.out_activation_!r}, of loss={mlp.loss!r}, is not supported. "
             "Fit with loss='squared_error'."
         )
-    return Network.from_arrays(
-        list(zip(mlp.coefs_, mlp.intercepts_, strict=True)),
-        activation=NAMES[mlp.activation],
-        output=NAMES[mlp.out_activation_],
-    )
+    layers, output = list(zip(mlp.coefs_, mlp.intercepts_, strict=True)), mlp.out_activation_
+    if labels and not isinstance(mlp, MLPClassifier):
+        raise ValueError("labels=True is for a classifier, and this is a regressor. Leave it out.")
+    if labels and len(mlp.classes_) < 2:
+        raise ValueError("The classifier has only one class, so there is nothing to tell apart.")
+    if labels and len(mlp.classes_) > mlp.n_outputs_:
+        # Two classes share one logistic output z, which is the softmax of (-z / 2, z / 2).
+        matrix, bias = (np.concatenate([-part, part], axis=-1) / 2 for part in layers.pop())
+        layers, output = [*layers, (matrix, bias)], "softmax"
+    return Network.from_arrays(layers, activation=NAMES[mlp.activation], output=NAMES[output])
 
 
-def read_estimator(estimator: Any) -> Network:
+def read_estimator(estimator: Any, labels: bool) -> Network | Ensemble:
     steps, target_scalers = list(_steps(estimator)) or [estimator], []
     if isinstance(wrapper := steps[-1], TransformedTargetRegressor):
         check_is_fitted(wrapper)
         steps[-1:] = _steps(wrapper.regressor_)
         target_scalers = list(_steps(wrapper.transformer_))
-    net = _read_mlp(steps[-1])
+    net = _read_mlp(steps[-1], labels)
     if steps[:-1] or target_scalers:
         plain = identity(net.n_inputs, net.n_outputs)
         x_offset, x_scale = _standardisation(steps[:-1], plain.x_offset, plain.x_gain)
@@ -75,4 +83,4 @@ def read_estimator(estimator: Any) -> Network:
         )
     if hasattr(steps[0], "feature_names_in_"):
         net.input_names = list(steps[0].feature_names_in_)
-    return net
+    return Ensemble([net], classes=steps[-1].classes_) if labels else net
