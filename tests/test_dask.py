@@ -280,6 +280,38 @@ def test_a_chunk_with_no_row_to_learn_from_is_left_out(client):
     assert there.problem.n_rows == here.problem.n_rows == 50
 
 
+def test_float32_rounding_does_not_make_a_column_vary(client):
+    X, y = smooth()
+    X = X.astype(np.float32)
+    X[:, 2] = np.float32(0.3) * X[:, 0] / X[:, 0]
+    net = fastbp.Network([3, 2, 1])
+    fastbp.dask.train(net, uneven(X), y, max_iter=0)
+    assert len(set(X[:, 2])) > 1 and net.scaling.x_gain[2] == 0
+
+
+@pytest.mark.parametrize(("output", "row"), [("logistic", [0]), ("softmax", [0, 1])])
+def test_only_one_class_is_refused(client, output, row):
+    net = fastbp.Network([3, len(row)], output=output)
+    with pytest.raises(ValueError, match="only one class"):
+        fastbp.dask.train(net, uneven(smooth()[0]), np.tile(row, (200, 1)))
+
+
+def test_frozen_weights_of_a_column_that_starts_to_vary_stay(client):
+    X, y = smooth()
+    net = fastbp.Network([3, 2, 1])
+    fastbp.train(net, X * [1, 1, 0], y, max_iter=2)
+    before = net.weights.copy()
+    fastbp.dask.train(net, uneven(X), y, frozen=np.arange(len(before)) < 6, max_iter=2)
+    assert np.array_equal(net.weights[:6], before[:6])
+
+
+def test_a_run_that_the_solver_refuses_leaves_the_network_new(client):
+    net, refused = fastbp.Network([3, 2, 1]), {"l2": "evidence", "method": fastbp.LM("matrix_free")}
+    with pytest.raises(ValueError, match="matrix-free"):
+        fastbp.dask.train(net, *map(uneven, smooth()), **refused)
+    assert net._is_fresh()
+
+
 def test_a_worker_killed_mid_run_changes_nothing(client):
     X, y = map(uneven, smooth(20_000))
     calm, shaken = fastbp.Network([3, 6, 1]), fastbp.Network([3, 6, 1])

@@ -60,7 +60,8 @@ def pool(parts: list[Moments]) -> Moments:
     centres = np.where(present, means - middle, 0) / reach
     centre = (shares * centres).sum(axis=0)
     variance = (shares * ((deviations / reach) ** 2 + (centres - centre) ** 2)).sum(axis=0)
-    return Moments(low, high, middle + reach * centre, reach * np.sqrt(variance), weight)
+    rounding = max(part.rounding for part in parts)
+    return Moments(low, high, middle + reach * centre, reach * np.sqrt(variance), weight, rounding)
 
 
 def _outline(chunk: Chunk) -> tuple[int, Names, Names]:
@@ -131,10 +132,17 @@ def shard_job(client: Client, net: Network, X: Table, y: Table, options: Options
         unit = "row" if options.groups is None else "group"
         raise ValueError(f"There is only one {unit}, so none can be held out for validation.")
     targets = pool([part.targets for part in training])
-    one_class = (targets.low == targets.high).all() and targets.high.max() == 1
-    if net._is_fresh() and net.output == "softmax" and one_class and n_rows > 1:
+    one_class = (targets.low == targets.high).all() and np.isin(targets.low, (0, 1)).all()
+    if net._is_fresh() and net.output != "linear" and one_class and n_rows > 1:
         raise ValueError("y holds only one class, so there is nothing to tell apart.")
-    adapt_scaling(net, lambda: pool([part.inputs for part in training]), lambda: targets)
+    before = net.copy()
+
+    def undo() -> None:
+        net.weights, net.scaling = before.weights, before.scaling
+        net._input_names, net._output_names = before.input_names, before.output_names
+
+    inputs = pool([part.inputs for part in training])
+    adapt_scaling(net, lambda: inputs, lambda: targets, options.frozen)
     net._adopt_names(reader.input_names, reader.output_names)
 
     sizes = np.array([[part.n_rows if part else 0 for part in sides] for sides in found])
@@ -162,4 +170,5 @@ def shard_job(client: Client, net: Network, X: Table, y: Table, options: Options
         main,
         problem(VALIDATION, held) if held else None,
         (*shapes, main.n_rows, net._layout, net.scaling),
+        undo=undo,
     )
