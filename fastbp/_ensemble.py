@@ -1,19 +1,26 @@
 """The mean of several networks, which is what `fastbp.fit` returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _labels
 from ._arguments import number
-from ._inputs import as_numbers, chunks
+from ._core import variance
+from ._core.rows import Rows
+from ._inputs import as_matrix, as_numbers
 from ._model import Embeddable
 from ._network import Network
 from ._types import Array, Names, Table
 from .uncertainty import normal
+from .uncertainty.assessment import Assessment, Deferred
 from .uncertainty.coverage import Coverage
 from .uncertainty.spread import Spread
+
+#: Intervals are computed in pieces of this many inputs and outputs, which stay in the cache, but
+#: of enough rows to share among threads.
+PIECE_CELLS, PIECE_ROWS = 2**16, 512
 
 
 class Ensemble(Embeddable):
@@ -42,22 +49,36 @@ class Ensemble(Embeddable):
 
     def __init__(self, members: Sequence[Network], *, classes: Table = None) -> None:
         members = list(members)
-        if not members or not all(isinstance(net, Network) for net in members):
+        if not all(isinstance(net, Network) for net in members):
             raise TypeError("members must be a list of one or more Networks.")
-        shared = ("n_inputs", "n_outputs", "output", "dtype", "input_names", "output_names")
-        for name in shared:
-            if any(getattr(net, name) != getattr(members[0], name) for net in members):
+        self._take([net.copy() for net in members], classes)
+
+    @classmethod
+    def _of(cls, members: Sequence[Network], classes: Table = None) -> "Ensemble":
+        """Of networks that nothing else will change, so they need no copy."""
+        model = cls.__new__(cls)
+        model._take(members, classes)
+        return model
+
+    def _take(self, members: Sequence[Network], classes: Table) -> None:
+        if not members:
+            raise TypeError("members must be a list of one or more Networks.")
+        for name in ("n_inputs", "n_outputs", "output", "dtype", "input_names", "output_names"):
+            if len({getattr(net, name) for net in members}) > 1:
                 raise ValueError(f"The members differ in {name}, so they have no mean.")
-        self._members = tuple(net.copy() for net in members)
+        self._members = tuple(members)
         for net in self._members:
             net._weights.flags.writeable = False
         self._classes = self._read_classes(classes)
         #: Whether y was a vector of numbers, and whether it was one column of labels.
         self._flat = self._label_column = False
-        self._spread: Spread | None = None
-        self._coverage: Coverage | None = None
-        #: What `fit` tried, as text, and the most iterations in a member's last run.
-        self._account, self._iterations = "", 0
+        self._assessed: Assessment | Deferred = Assessment()
+        #: The most iterations in a member's last run.
+        self._iterations = 0
+
+    @property
+    def _assessment(self) -> Assessment:
+        return self._assessed() if isinstance(self._assessed, Deferred) else self._assessed
 
     def _read_classes(self, classes: Table) -> Array | None:
         if self._members[0].output == "linear":
@@ -137,15 +158,22 @@ class Ensemble(Embeddable):
         calibrated on held-out rows.
         """
         inputs, one_row = self._members[0]._read_inputs(X)
-        return self._shaped(self._deviation(inputs, threads), one_row)
+        result = np.empty((len(inputs), self.n_outputs))
+        for rows, _, deviation in self._normals(inputs, threads):
+            result[rows] = deviation
+        return self._shaped(result, one_row)
 
     def predict_interval(
         self, X: Table, *, level: float = 0.95, threads: int | None = None
     ) -> tuple[Array, Array]:
         """Return ``(low, high)``, which hold a new measurement with probability `level`."""
         reach = normal.half_width(number("level", level, positive=True, below=1))
-        mean, deviation = self._normal(X, threads)
-        return mean - reach * deviation, mean + reach * deviation
+        inputs, one_row = self._members[0]._read_inputs(X)
+        low, high = (np.empty((len(inputs), self.n_outputs)) for _ in range(2))
+        for rows, mean, deviation in self._normals(inputs, threads):
+            deviation *= reach
+            low[rows], high[rows] = mean - deviation, mean + deviation
+        return self._shaped(low, one_row), self._shaped(high, one_row)
 
     def probability_between(
         self, X: Table, *, low: Table = None, high: Table = None, threads: int | None = None
@@ -161,14 +189,21 @@ class Ensemble(Embeddable):
             Leave one out for a one-sided limit.
         threads : int, optional
         """
-        mean, deviation = self._normal(X, threads)
-        lower = self._read_limit("low", -np.inf if low is None else low, np.shape(mean))
-        upper = self._read_limit("high", np.inf if high is None else high, np.shape(mean))
+        inputs, one_row = self._members[0]._read_inputs(X)
+        result = np.empty((len(inputs), self.n_outputs))
+        shape = np.shape(self._shaped(result, one_row))
+        lower, upper = (
+            self._read_limit(name, default if limit is None else limit, shape).reshape(result.shape)
+            for name, limit, default in (("low", low, -np.inf), ("high", high, np.inf))
+        )
         if (lower > upper).any():
             raise ValueError("low is above high. Swap them.")
-        with np.errstate(over="ignore", invalid="ignore"):
-            z = [np.where(np.isinf(at), at, (at - mean) / deviation) for at in (lower, upper)]
-        return normal.probability_between(*z)[()]
+        for rows, mean, deviation in self._normals(inputs, threads):
+            limits = lower[rows], upper[rows]
+            with np.errstate(over="ignore", invalid="ignore"):
+                z = [np.where(np.isinf(at), at, (at - mean) / deviation) for at in limits]
+            result[rows] = normal.probability_between(*z)
+        return self._shaped(result, one_row)
 
     def extrapolates(self, X: Table) -> Array:
         """Return a mask, of shape (n,), of the rows outside what training covered.
@@ -176,10 +211,10 @@ class Ensemble(Embeddable):
         Those have an input beyond its training range, or lie far from every cluster of training
         rows: in a hole, or in a combination that never occurred.
         """
-        if self._coverage is None:
+        if (coverage := self._assessment.coverage) is None:
             raise ValueError("Only an ensemble from fastbp.fit knows what training covered.")
         inputs, one_row = self._members[0]._read_inputs(X)
-        outside = self._coverage.excludes(inputs)
+        outside = coverage.excludes(inputs)
         return outside[0] if one_row else outside
 
     def jacobian(self, X: Table, *, threads: int | None = None) -> Array:
@@ -192,32 +227,31 @@ class Ensemble(Embeddable):
         return self._shaped(total, one_row)
 
     def _mean(self, X: Table, threads: int | None) -> tuple[Array, bool]:
-        inputs, one_row = self._members[0]._read_inputs(X)
-        total = self._members[0].predict(inputs, threads=threads)
+        first = self._members[0]
         if len(self._members) == 1:
-            return total, one_row
-        part = np.empty_like(total)
-        for net in self._members[1:]:
-            total += net.predict(inputs, out=part, threads=threads)
+            y = first.predict(X, threads=threads)
+            return (y[None], True) if y.ndim == 1 else (y, False)
+        inputs, _, one_row = as_matrix(X, "X", first.n_inputs, first.input_names)
+        total = variance.total([net._engine for net in self._members], Rows(inputs), threads)
+        if total is None:
+            first._read_inputs(X)
+            raise ValueError(f"X has values that overflow {first.dtype} once they are scaled.")
         total /= len(self._members)
         return total, one_row
 
-    def _deviation(self, inputs: Array, threads: int | None) -> Array:
+    def _normals(self, inputs: Array, threads: int | None) -> Iterator[tuple[slice, Array, Array]]:
+        """Pieces of the rows, each with its means and deviations."""
         if self._classes is not None:
             raise ValueError("A classifier has no standard deviation. Use predict_proba.")
-        if self._spread is None:
+        if (spread := self._assessment.spread) is None:
             raise ValueError(
                 "This ensemble has no calibrated uncertainty. That comes from fastbp.fit, given "
                 "rows that it can hold out: not one row, and not an exact table of levels."
             )
-        result = np.empty((len(inputs), self.n_outputs))
-        for first, rows in chunks(result):
-            rows[:] = self._spread.deviation(self._members, inputs[first:][: len(rows)], threads)
-        return result
-
-    def _normal(self, X: Table, threads: int | None) -> tuple[Array, Array]:
-        deviation = self.predict_std(X, threads=threads)
-        return self.predict(X, threads=threads), deviation
+        step = max(PIECE_ROWS, PIECE_CELLS // (self.n_inputs + self.n_outputs))
+        for first in range(0, len(inputs), step):
+            rows = slice(first, first + step)
+            yield rows, *spread.normal(self._members, inputs[rows], threads)
 
     def _read_limit(self, name: str, limit: Table, shape: tuple[int, ...]) -> Array:
         values = as_numbers(limit, name, self.output_names)[0].astype(np.float64)
@@ -237,31 +271,33 @@ class Ensemble(Embeddable):
         return rows[0] if one_row else rows
 
     def __getstate__(self) -> dict[str, Any]:
+        assessment = self._assessment
         return {
             "members": [net.__getstate__() for net in self._members],
             "classes": None if self._classes is None else _labels.encode(self._classes),
             "flat": self._flat,
             "label_column": self._label_column,
-            "spread": None if self._spread is None else self._spread.state(),
-            "coverage": None if self._coverage is None else self._coverage.state(),
-            "account": self._account,
+            "spread": assessment.spread and assessment.spread.state(),
+            "coverage": assessment.coverage and assessment.coverage.state(),
+            "account": assessment.account,
             "iterations": self._iterations,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Ensemble.__init__(
-            self,
+        self._take(
             [Network._from_state(member) for member in state["members"]],
-            classes=None if state["classes"] is None else _labels.decode(state["classes"]),
+            None if state["classes"] is None else _labels.decode(state["classes"]),
         )
-        self._flat, self._account = bool(state["flat"]), str(state["account"])
+        self._flat = bool(state["flat"])
         self._label_column, self._iterations = bool(state["label_column"]), int(state["iterations"])
         if self._flat and (self.n_outputs > 1 or self._classes is not None):
             raise ValueError("only a regression with one output can drop the output axis")
-        if state["spread"] is not None:
-            self._spread = Spread.from_state(state["spread"], self._members)
-        if state["coverage"] is not None:
-            self._coverage = Coverage.from_state(state["coverage"], self.n_inputs)
+        spread, coverage = state["spread"], state["coverage"]
+        self._assessed = Assessment(
+            None if spread is None else Spread.from_state(spread, self._members),
+            None if coverage is None else Coverage.from_state(coverage, self.n_inputs),
+            str(state["account"]),
+        )
 
     def __repr__(self) -> str:
         shapes = dict.fromkeys("-".join(map(str, net.sizes)) for net in self._members)
@@ -269,4 +305,4 @@ class Ensemble(Embeddable):
         return f"<Ensemble for {self.task}: {count}, {', '.join(shapes)}>"
 
     def __str__(self) -> str:
-        return f"{repr(self)[1:-1]}\n{self._account}".rstrip()
+        return f"{repr(self)[1:-1]}\n{self._assessment.account}".rstrip()

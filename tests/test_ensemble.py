@@ -15,7 +15,7 @@ from fastbp.auto import laplace
 from fastbp.auto.recipe import Trained
 from fastbp.training.objective import Prior
 from fastbp.uncertainty import normal
-from fastbp.uncertainty.spread import model_variance
+from fastbp.uncertainty.spread import Draws, model_variance
 
 OPTIONS = {"hidden": 8, "activation": "tanh", "l2": "evidence", "n_members": 4}
 
@@ -84,16 +84,87 @@ def test_even_noise_stays_even_and_doubt_grows_outside():
     assert not np.isnan(model.predict_std([1e30, -1e30, 0]))
 
 
-@pytest.mark.parametrize("most_weights", [1000, 0])
-def test_draws_give_a_linear_models_exact_variance(monkeypatch, most_weights):
+@pytest.mark.parametrize(("most_weights", "n_rows"), [(1000, 12), (0, 12), (0, 3)])
+def test_draws_give_a_linear_models_exact_variance(monkeypatch, most_weights, n_rows):
     monkeypatch.setattr(laplace, "MOST_WEIGHTS", most_weights)
-    X, y = smooth(12)
+    X, y = smooth(n_rows)
     net, l2, noise = fastbp.Network([3, 1]), 0.5, np.array([0.04])
     trained = Trained(net, Prior(l2), 0.0)
     draws = laplace.draw_weights(trained, net._read(X, y, None), noise, 3000, 0, 1)
-    design = np.column_stack([X, np.ones(12)])
-    exact = noise * np.diag(design @ np.linalg.solve(design.T @ design + l2 * np.eye(4), design.T))
-    np.testing.assert_allclose(model_variance([net], [draws], X, 1)[1][:, 0], exact, rtol=0.1)
+    design = np.column_stack([X, np.ones(n_rows)])
+    new = np.column_stack([smooth(20, seed=1)[0], np.ones(20)])
+    exact = noise * np.diag(new @ np.linalg.solve(design.T @ design + l2 * np.eye(4), new.T))
+    found = model_variance([net], [draws], new[:, :3], 1)[1][:, 0]
+    np.testing.assert_allclose(found, exact, rtol=0.1)
+
+
+@pytest.mark.parametrize("n_rows", [1, 31, 200])
+@pytest.mark.parametrize("n_outputs", [1, 5])
+def test_the_variance_matches_differences(isa, n_rows, n_outputs):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((n_rows, 3))
+    shapes = [], [7], [40, 2], [9], [4], [6]
+    nets = [
+        fastbp.Network([3, *hidden, n_outputs], bypass=place == 2, seed=place)
+        for place, hidden in enumerate(shapes)
+    ]
+    plain = np.zeros(n_outputs), np.ones(n_outputs)
+    nets[1].scaling = fastbp.Scaling(np.ones(3), np.full(3, 0.5), *plain)
+    dense = [
+        random.standard_normal((count, len(net.weights)))
+        for net, count in zip(nets, [3, 1, 5, 70, 2, 0], strict=True)
+    ]
+    shared, levels = random.standard_normal((70, 10)), random.uniform(1, 2, n_outputs)
+    dense[3][:] = 0
+    dense[3][:, -10 * n_outputs :] = (shared[:, :, None] * np.sqrt(levels)).reshape(70, -1)
+    draws = [
+        *(Draws(steps.astype(np.float32)) for steps in dense[:3]),
+        Draws(shared, levels),
+        Draws(dense[4]),
+        None,
+    ]
+
+    def moved(net, step):
+        probe = net.copy()
+        probe.weights = net.weights + step
+        return probe.predict(X)
+
+    slopes = [
+        (moved(net, 1e-6 * step) - moved(net, -1e-6 * step)) / 2e-6
+        for net, steps in zip(nets, dense, strict=True)
+        for step in steps
+    ]
+    outputs = [net.predict(X) for net in nets]
+    mean, variance = model_variance(nets, draws, X, 1)
+    assert_close(mean, np.mean(outputs, axis=0), 1e-14)
+    wanted = np.mean(np.square(slopes), axis=0) + np.var(outputs, axis=0, ddof=1)
+    np.testing.assert_allclose(variance, wanted, rtol=1e-4)
+
+
+@pytest.mark.parametrize("output", ["linear", "softmax"])
+def test_the_mean_is_that_of_members_with_their_own_scalings(isa, dtype, output):
+    random = np.random.default_rng(0)
+    X, y = random.standard_normal((2, 150, 3))
+    nets = [fastbp.Network([3, n, 3], output=output, dtype=dtype, seed=n) for n in (2, 70, 5, 6)]
+    nets[2].set_scaling(3 * X + 1, 5 * y)
+    ensemble, total = fastbp.Ensemble(nets), sum(net.predict(X) for net in nets)
+    predict = ensemble.predict if output == "linear" else ensemble.predict_proba
+    assert np.array_equal(predict(X), total / 4) and predict(X).dtype == dtype
+    X[140, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN in row 140, column 1"):
+        predict(X)
+
+
+def test_a_large_network_keeps_only_draws_of_its_last_layer(tmp_path):
+    X, y = smooth(300)
+    y = np.column_stack([y, 100 * y + np.random.default_rng(1).standard_normal(300) * 30])
+    model = fastbp.fit(X, y, hidden=[40, 30], activation="tanh", method="adam", l2=0.1, n_members=2)
+    model.save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 60_000
+    long = np.tile(X, (50, 1))
+    deviation = fastbp.load(tmp_path / "model").predict_std(long)
+    assert np.array_equal(deviation, np.tile(model.predict_std(X), (50, 1)))
+    np.testing.assert_allclose(np.median(deviation, axis=0), [0.06, 32], rtol=0.3)
 
 
 @pytest.mark.parametrize(
@@ -147,6 +218,7 @@ def test_copies_and_files_give_the_same_bits(model, tmp_path):
     [
         ("spread", {"mixture": np.ones((3, 1))}),
         ("spread", {"draws": []}),
+        ("spread", {"levels": 4 * [np.ones(1)]}),
         ("spread", {"noise_range": np.ones(2)}),
         ("coverage", {"axes": np.ones((2, 2))}),
         ("coverage", {"centres": np.ones((10**6, 0))}),

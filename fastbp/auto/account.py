@@ -47,9 +47,9 @@ def _table(search: Search, members: Counter[Trial]) -> list[str]:
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def describe(search: Search, assembly: Assembly, reason: str) -> str:
+def describe(search: Search, assembly: Assembly, reason: str = "") -> str:
     lines = _table(search, Counter(member.trial for member in assembly.kept))
-    chosen = f"Chosen because {reason}"
+    chosen = f"Chosen because {reason or 'nothing else was tried'}"
     if len(assembly.counts) > 1:
         chosen += f" (together {search.error(assembly.counts):.4g})"
     lines.append(f"{chosen}.")

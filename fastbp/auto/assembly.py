@@ -1,5 +1,6 @@
 """From the chosen recipes to an Ensemble: more restarts, calibration, and training on all rows."""
 
+import sys
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -8,9 +9,11 @@ import numpy as np
 from .._ensemble import Ensemble
 from .._network import Network
 from .._types import Array
+from ..uncertainty.assessment import Assessment
 from ..uncertainty.coverage import Coverage
-from ..uncertainty.spread import Spread, model_variance
+from ..uncertainty.spread import Draws, Spread, model_variance
 from .calibration import HeldOut, calibrate_sharpness, calibrate_spread
+from .folds import MOST_HELD
 from .laplace import draw_weights
 from .recipe import Trained
 from .scoring import SMALLEST_ERROR, Scores
@@ -34,7 +37,7 @@ class Member:
     trained: Trained
     #: How often it stands in the ensemble; more than once only if restarts cannot differ.
     copies: int = 1
-    draws: Array | None = None
+    draws: Draws | None = None
     has_all_rows: bool = False
     #: Its training loss on all rows, over that on its fold.
     progress: float = 1.0
@@ -54,10 +57,11 @@ class Assembly:
         #: Each output's held-out mean squared error, in scaled units.
         self.noise: Array | None = None
 
-    def finish(self) -> Ensemble:
+    def finish(self) -> tuple[Ensemble, Assessment]:
         if not self.members:
             self.workers.allow(RESTARTS_END)
             self._restart()
+            self._take_members()
         self.workers.allow(CALIBRATION_END)
         coverage = Coverage.of(self.sample.data.X)
         if self.trainer.folds and self.spread is None and self.sharpness is None:
@@ -65,32 +69,47 @@ class Assembly:
         self.workers.allow(TRAINING_END)
         self.workers.run(self._use_all_rows, [m for m in self.members if not m.has_all_rows])
         self.kept = kept = self._survivors()
-        model = Ensemble(
-            [self._published(m.trained.net) for m in kept], classes=self.sample.classes
-        )
-        model._coverage = coverage
+        model = Ensemble._of([self._published(m.trained.net) for m in kept], self.sample.classes)
         model._iterations = max(member.trained.iterations for member in kept)
-        if self.spread is not None:
-            draws = [
-                np.zeros((0, len(m.trained.net.weights))) if m.draws is None else m.draws
-                for m in kept
-            ]
-            progress = float(np.clip(np.mean([m.progress for m in kept]), MOST_PROGRESS, 1))
-            model._spread = replace(
-                self.spread, draws=draws, mixture=self.spread.mixture * progress
-            )
-        return model
+        progress = float(np.clip(np.mean([m.progress for m in kept]), MOST_PROGRESS, 1))
+        return model, Assessment(self._kept_spread(progress), coverage)
 
-    def _restart(self) -> None:
-        """Train more starts than there are places, and give the places to the sound ones."""
-        if self.trainer.folds:
+    def assess(self, members: list[Member]) -> Assessment:
+        """For a regression's members that were trained on all rows, apart from the folds."""
+        self.members = self.kept = members
+        coverage = Coverage.of(self.sample.data.X)
+        if not self.trainer.folds:
+            return Assessment(None, coverage)
+        self._restart(most=RESTARTS * len(self.trainer.folds))
+        self._calibrate()
+        self.workers.run(self._draw, members)
+        # The folds cannot show that these members are stuck, but their own residuals can.
+        rows = np.arange(min(len(self.sample.data), MOST_HELD))
+        targets, weights = self.sample.cells(rows)
+        nets = [member.trained.net for member in members]
+        fitted = model_variance(nets, [None] * len(nets), self.sample.data.X[rows], 1)[0]
+        errors = (weights * (fitted - targets) ** 2).sum(axis=0) / weights.sum(axis=0).clip(1e-300)
+        return Assessment(self._kept_spread(np.maximum(errors / self.noise, 1)), coverage)
+
+    def _kept_spread(self, factor: Array | float) -> Spread | None:
+        if self.spread is None:
+            return None
+        draws = [member.draws for member in self.kept]
+        return replace(self.spread, draws=draws, mixture=self.spread.mixture * factor)
+
+    def _restart(self, most: int = sys.maxsize) -> None:
+        """Train more starts than there are places."""
+        if folds := self.trainer.folds:
             self.trainer.fill(
                 {
-                    trial: RESTARTS * (len(self.trainer.folds) if trial.recipe.is_convex else pairs)
+                    trial: min(most, RESTARTS * (len(folds) if trial.recipe.is_convex else pairs))
                     for trial, count in self.counts.items()
                     if (pairs := -(-count // RESTARTS) + (count > 4))
                 }
             )
+
+    def _take_members(self) -> None:
+        """Give the places to the sound starts."""
         members = []
         for trial, count in self.counts.items():
             starts = [trial.starts[slot] for slot in sorted(trial.starts)]
@@ -98,7 +117,7 @@ class Assembly:
                 alone = len(self.counts) == 1 and not self.exact_size
                 members.append(Member(trial, starts[0], 1 if alone else count))
                 continue
-            limit = _loss_limit(starts)
+            limit = loss_limit(starts)
             starts.sort(key=lambda start: max(start.loss, limit))
             self.n_dropped += sum(start.loss > limit for start in starts[count:])
             members += [Member(trial, start) for start in starts[:count]]
@@ -110,19 +129,21 @@ class Assembly:
         trained = self.trainer.train(member.trial.recipe, None, member.trained, threads)
         member.progress = (trained.loss + SMALLEST_ERROR) / (member.trained.loss + SMALLEST_ERROR)
         member.trained, member.has_all_rows = trained, True
+        self._draw(member, threads)
+        self.workers.done += (1 - SEARCH_SHARE) / len(self.members)
+
+    def _draw(self, member: Member, threads: int) -> None:
         if self.noise is not None and not self.workers.stopped:
             count = -(-DRAWS // sum(m.copies for m in self.members))
-            seed = self.trainer.seed_of(
-                member.trial, [m is member for m in self.members].index(True)
-            )
-            member.draws = draw_weights(trained, self.sample.data, self.noise, count, seed, threads)
-        self.workers.done += (1 - SEARCH_SHARE) / len(self.members)
+            place = [m is member for m in self.members].index(True)
+            seed, data = self.trainer.seed_of(member.trial, place), self.sample.data
+            member.draws = draw_weights(member.trained, data, self.noise, count, seed, threads)
 
     def _survivors(self) -> list[Member]:
         kept = []
         for trial in self.counts:
             members = [member for member in self.members if member.trial is trial]
-            limit = np.inf if self.exact_size else _loss_limit([m.trained for m in members])
+            limit = np.inf if self.exact_size else loss_limit([m.trained for m in members])
             kept += [m for m in members if m.trained.loss <= limit for _ in range(m.copies)]
             self.n_dropped += sum(m.trained.loss > limit for m in members)
         return kept
@@ -152,7 +173,7 @@ class Assembly:
             starts = [trial.starts[slot] for trial in self.counts for slot in slots]
             count = -(-DRAWS // len(starts))
             draws = [
-                np.zeros((0, 0))
+                None
                 if self.workers.out_of_time()
                 else draw_weights(start, fold.training, noise, count, place, threads)
                 for place, start in enumerate(starts)
@@ -190,5 +211,7 @@ class Assembly:
         return Network._from_state(state | {"sizes": (*net.sizes[:-1], 2), "output": "softmax"})
 
 
-def _loss_limit(starts: list[Trained]) -> float:
-    return STUCK * float(np.quantile([start.loss for start in starts], 0.4))
+def loss_limit(starts: list[Trained]) -> float:
+    """The training loss above which a start is stuck."""
+    losses = sorted(start.loss for start in starts)
+    return STUCK * float(np.interp(0.4 * (len(losses) - 1), range(len(losses)), losses))

@@ -48,6 +48,11 @@ class HeldOut:
     units: Array
 
 
+def _terms(held: HeldOut, log_size: Array | None) -> Array:
+    """Of shape (k, n, n_outputs); the first is the constant noise."""
+    return np.array([np.ones_like(held.mean), *variance_terms(held.model_variance, log_size)])
+
+
 def _mix(terms: Array, held: HeldOut) -> Array:
     """The most likely weights of the terms, by the multiplicative updates of Itakura-Saito NMF."""
     squares, weights = held.residuals**2 + SMALLEST_ERROR, held.weights
@@ -60,12 +65,17 @@ def _mix(terms: Array, held: HeldOut) -> Array:
     least[0] = LEAST_NOISE_SHARE * (weights * np.sqrt(squares)).sum(axis=0) ** 2
     least[1] = np.minimum(1, LEAST_MODEL_SHARE * total / sizes[1])
     mixture = total / sizes / len(terms)
+    # With the outputs first and the rows last, each sum is a small product of matrices.
+    columns = np.ascontiguousarray(terms.transpose(2, 0, 1))
+    shares, least = mixture.T[:, None], least.T[:, None]
+    sides = np.ascontiguousarray(np.array([weights * squares, weights]).transpose(2, 0, 1))
     for _ in range(MIXING_ROUNDS):
-        variance = np.einsum("kro,ko->ro", terms, mixture)
-        pull = np.einsum("kro,ro->ko", terms, weights * squares / variance**2)
-        push = np.einsum("kro,ro->ko", terms, weights / variance)
-        mixture = np.maximum(mixture * pull / np.maximum(push, 1e-300), least)
-    return mixture
+        variance = shares @ columns
+        weighted = sides / variance
+        weighted[:, :1] /= variance
+        sums = weighted @ columns.transpose(0, 2, 1)
+        shares = np.maximum(shares * sums[:, :1] / np.maximum(sums[:, 1:], 1e-300), least)
+    return shares[:, 0].T
 
 
 def _widened(terms: Array, mixture: Array, held: HeldOut) -> Array:
@@ -88,7 +98,7 @@ def _surprise(terms: Array, mixture: Array, held: HeldOut) -> Array:
 
 def calibrate_spread(held: HeldOut, out_of_time: Callable[[], bool], seed: int) -> Spread:
     """The variance for members whose draws are still to come."""
-    terms = variance_terms(held.model_variance, None)
+    terms = _terms(held, None)
     even = _mix(terms, held)
     plain = Spread([], _widened(terms, even, held))
     n_rows = len(held.X)
@@ -112,7 +122,7 @@ def calibrate_spread(held: HeldOut, out_of_time: Callable[[], bool], seed: int) 
         log_size[~side] = net.predict(inputs[~side], threads=1).clip(
             *_usual_range(net.predict(inputs[side], threads=1))
         )
-    varying = variance_terms(held.model_variance, log_size)
+    varying = _terms(held, log_size)
     mixture = _mix(varying, held)
     gains = _surprise(terms, even, held) - _surprise(varying, mixture, held)
     varies = gains.mean(axis=0) > NOISE_MARGIN * gains.std(axis=0) / np.sqrt(n_rows)

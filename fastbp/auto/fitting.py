@@ -21,6 +21,7 @@ from ..training.progress import Progress
 from .account import describe
 from .assembly import Assembly
 from .choice import choose
+from .direct import Direct, can_wait
 from .folds import make_folds
 from .sample import TABLE_POINTS, TABLE_REPEATS, TASKS, Sample, read_sample
 from .search import Given, Search
@@ -57,6 +58,11 @@ def fit(
     A value that is given is obeyed, never searched. ``print(model)`` shows what was tried. After
     Ctrl-C the ``KeyboardInterrupt`` carries the best model so far as ``model``, or None if no
     network had finished.
+
+    A regression with `hidden`, `activation`, `method` and `l2` all given, no `max_time` and at most
+    32 MB of data trains only its members here. It keeps a copy of the rows until it is first asked
+    for uncertainty, printed, saved, pickled or copied. That call trains on the folds, which takes
+    up to a few times as long as the fit, and releases the rows.
 
     Parameters
     ----------
@@ -110,14 +116,27 @@ def fit(
 
     with one_blas_thread(), Progress(progress, 100, "fit") as bar:
         workers = Workers(team, started, max_time, bar)
-        folds = [] if _is_table(sample) else make_folds(sample, seed)
-        run = _Run(Trainer(sample, folds, workers, max_iter, seed), given, size)
+        trainer, is_table = Trainer(sample, [], workers, max_iter, seed), _is_table(sample)
+        members, exact_size = size or default_members(len(sample.data)), size is not None
+        can_judge = not is_table and len(sample.data) >= FEWEST_ROWS
+        run: Direct | _Run
+        if can_judge and max_time is None and can_wait(sample, given):
+            run = Direct(trainer, given, members, exact_size, threads, progress)
+        else:
+            trainer.folds = [] if is_table else make_folds(sample, seed)
+            run = _Run(trainer, given, members, exact_size)
         try:
-            return run.to_end()
+            return _shaped(run.to_end(), sample)
         except KeyboardInterrupt as interrupt:
             workers.stopped = workers.cut_short = True
-            interrupt.model = run.finish() if run.has_result else None  # type: ignore[attr-defined]
+            interrupt.model = _shaped(run.finish(), sample) if run.has_result else None  # type: ignore[attr-defined]
             raise
+
+
+def _shaped(model: Ensemble, sample: Sample) -> Ensemble:
+    model._flat = sample.classes is None and sample.y_shape == ()
+    model._label_column = sample.classes is not None and sample.y_shape == (1,)
+    return model
 
 
 def is_auto(value: object) -> bool:
@@ -157,9 +176,9 @@ def _is_table(sample: Sample) -> bool:
 
 
 class _Run:
-    def __init__(self, trainer: Trainer, given: Given, size: int | None) -> None:
-        self.trainer, self.exact_size = trainer, size is not None
-        self.search = Search(trainer, given, size or default_members(len(trainer.sample.data)))
+    def __init__(self, trainer: Trainer, given: Given, size: int, exact_size: bool) -> None:
+        self.trainer, self.exact_size = trainer, exact_size
+        self.search = Search(trainer, given, size)
         self.assembly: Assembly | None = None
         self.reason = ""
 
@@ -200,14 +219,12 @@ class _Run:
         trainer.workers.run(job, range(search.size))
 
     def finish(self) -> Ensemble:
-        search, sample = self.search, self.trainer.sample
+        search = self.search
         if self.assembly is None:
             counts = Counter({search.trials[0]: search.size})
             if len(search.trials) > 1:
                 counts, self.reason = choose(search)
             self.assembly = Assembly(self.trainer, counts, exact_size=self.exact_size)
-        model = self.assembly.finish()
-        model._flat = sample.classes is None and sample.y_shape == ()
-        model._label_column = sample.classes is not None and sample.y_shape == (1,)
-        model._account = describe(search, self.assembly, self.reason or "nothing else was tried")
+        model, assessment = self.assembly.finish()
+        model._assessed = replace(assessment, account=describe(search, self.assembly, self.reason))
         return model

@@ -11,6 +11,7 @@ import numpy as np
 from .._dataset import Dataset
 from .._losses import Huber, choose_loss
 from .._network import Network
+from .._types import Array
 from ..training import loop
 from ..training.evidence import FIRST_L2
 from ..training.methods import LM, Adam, Method, read_method
@@ -140,35 +141,36 @@ def train_network(
     if max_iter is not None:
         total = sum(count for _, count in stages)
         stages = [(method, count * max_iter / total) for method, count in stages]
-    if not isinstance(stages[0][0], LM):
-        net = _cast(net, np.float32)
+    weights = net.weights if isinstance(stages[0][0], LM) else net.weights.astype(np.float32)
 
     def should_stop(report: Report) -> bool:
         return out_of_time() or _has_settled(report) or (max_iter is None and _has_levelled(report))
 
-    problem, iterations = rows_of(net, data, recipe, threads), 0
+    problem, iterations, loss = rows_of(net, data, recipe, threads), 0, None
     if recipe.jitter:
         gain = sample.scaling.x_gain
         deviations = np.divide(recipe.jitter, gain, out=np.zeros(len(gain)), where=gain > 0)
-        problem = JitteredRows(problem, deviations, zlib.crc32(net.weights.data))
+        problem = JitteredRows(problem, deviations, zlib.crc32(weights.data))
     ends = np.cumsum([0] + [count for _, count in stages]).round()
     for stage, ((method, _), count) in enumerate(zip(stages, np.diff(ends), strict=True)):
         if count == 0 or out_of_time():
             continue
         if recipe.relevance and fresh and stage in (1, 2):
-            _weigh_inputs(net, sample)
+            _weigh_inputs(net, weights, sample)
         arguments = {"method": method, "l2": recipe.l2, "max_iter": int(count), "progress": False}
         if not method.descends and (recipe.method == "adam" or stage > 0 or not fresh):
             # From good weights, or with jitter, the loss may never fall below its start. The
             # loop's own test would call that divergence, so `_has_settled` stands in for it.
             arguments["tol"] = 0
         options = read_options(arguments | {"callback": should_stop}, None)
-        job = loop.Job(net.weights, problem, None, None, prior)
+        job = loop.Job(weights, problem, None, None, prior)
         report = loop.minimise(job, options, None, time.perf_counter())
-        prior, iterations = report._run.point.prior, iterations + report.iterations
-    net = _cast(net, np.float64)
-    losses = rows_of(net, data, recipe, threads).evaluate(net.weights, None, False)[0]
-    return Trained(net, prior, float(losses.sum()), iterations)
+        prior, loss = report._run.point.prior, report.loss
+        iterations += report.iterations
+    net.weights = weights
+    if loss is None:
+        loss = float(problem.evaluate(net.weights, None, False)[0].sum())
+    return Trained(net, prior, loss, iterations)
 
 
 def _has_settled(report: Report) -> bool:
@@ -186,12 +188,6 @@ def _has_levelled(report: Report) -> bool:
     return max(recent) - min(recent) < PLATEAU * recent[-1]
 
 
-def _cast(net: Network, dtype: type) -> Network:
-    if net.dtype == dtype:
-        return net
-    return Network._from_state(net.__getstate__() | {"weights": net.weights.astype(dtype)})
-
-
 def _constant(net: Network, sample: Sample, data: Dataset) -> Trained:
     moments = data.moments(data.y)
     if net.output == "linear":
@@ -203,14 +199,14 @@ def _constant(net: Network, sample: Sample, data: Dataset) -> Trained:
     return Trained(net, Prior(math.inf), 0.0, 1)
 
 
-def _weigh_inputs(net: Network, sample: Sample) -> None:
+def _weigh_inputs(net: Network, weights: Array, sample: Sample) -> None:
     """Make each input's gain follow the size of its weights, keeping the function.
 
     The shared penalty then acts as one for each input: automatic relevance determination.
     """
     assert net.scaling is not None
     plain, live = sample.scaling.x_gain, sample.scaling.x_gain > 0
-    matrix = net._layout.input_matrices(net.weights)[0]
+    matrix = net._layout.input_matrices(weights)[0]
     old = np.divide(net.scaling.x_gain, plain, out=np.ones(len(plain)), where=live)
     used = np.linalg.norm(matrix, axis=1) * old * live
     if used.max() > 1e-12:

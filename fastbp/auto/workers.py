@@ -1,6 +1,7 @@
 """Runs trainings side by side, and tells them when time is up."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -22,6 +23,8 @@ class Workers:
         self.max_time = math.inf if max_time is None else max_time
         self.deadline = math.inf
         self.stopped = False
+        #: Whether the jobs are so short that starting a thread only to watch them would show.
+        self.brief = False
         #: Whether the clock or Ctrl-C has cut any work short.
         self.cut_short = False
         #: For the bar: the share of the whole fit that is done, and the best error so far.
@@ -42,7 +45,14 @@ class Workers:
         if not items:
             return
         each = max(1, self.threads // len(items))
-        with ThreadPoolExecutor(min(self.threads, len(items)), "fastbp") as pool:
+        team = min(self.threads, len(items))
+        # Once the interpreter is exiting, as for a model saved by `atexit`, no pool can start.
+        if (team == 1 and self.brief) or not threading.main_thread().is_alive():
+            for item in items:
+                job(item, each)
+                self.show()
+            return
+        with ThreadPoolExecutor(team, "fastbp") as pool:
             try:
                 futures = [pool.submit(job, item, each) for item in items]
                 for future in futures:

@@ -86,8 +86,8 @@ def _relative_gain(model: Network | Ensemble, net: Network) -> Array:
     """1 for a standardised input. `fit` may have turned an input's gain down, or off."""
     assert net.scaling is not None
     gain = net.scaling.x_gain
-    if isinstance(model, Ensemble) and model._coverage is not None:
-        return gain * (model._coverage.high - model._coverage.low)
+    if isinstance(model, Ensemble) and (coverage := model._assessment.coverage):
+        return gain * (coverage.high - coverage.low)
     return (gain != 0).astype(np.float64)
 
 

@@ -53,7 +53,7 @@ def _column(model: Network | Ensemble, X: Table, y: Table, output: int | str) ->
         raise ValueError(f"Output {output!r} of y holds only NaN.")
     inputs, shape = data.X[seen], (-1, net.n_outputs)
     predicted, reach = model.predict(inputs).reshape(shape)[:, place], None
-    if isinstance(model, Ensemble) and model._spread is not None and len(inputs) <= CROWD:
+    if isinstance(model, Ensemble) and len(inputs) <= CROWD and model._assessment.spread:
         reach = model.predict_interval(inputs)[1].reshape(shape)[:, place] - predicted
     name = plain(names[place]) if names else "y" if net.n_outputs == 1 else f"y[{place}]"
     true = data.y[seen, place].astype(np.float64)
