@@ -4,12 +4,14 @@ from cython cimport floating
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
-from .runtime cimport kernels_for, new_vector, vector_data
+from .kernels cimport FBP_SET
+from .runtime cimport kernels_for, new_vector, real_type, vector_data
 
 cnp.import_array()
 
 cdef enum:
     WIDEST_VECTOR = 8
+    PIECE = 1024  # doubles that stay in the first cache
 
 
 def aligned_zeros(ptrdiff_t n, cnp.dtype dtype not None):
@@ -46,6 +48,27 @@ cpdef double dot(a, b) except? -1:
 
 def norm(a):
     return sqrt(dot(a, a))
+
+
+def penalise(cnp.ndarray weights not None, ridge, gradient):
+    """Half the sum of ridge * weights ** 2, in float64. Adds its slope to `gradient` if given."""
+    cdef ptrdiff_t i, count, first = 0, n = cnp.PyArray_SIZE(weights)
+    cdef int size = 4 if cnp.PyArray_ITEMSIZE(weights) == 4 else 8
+    cdef const char* values = vector_data(weights, n, real_type(kernels_for(size)))
+    cdef const double* curvature = doubles(ridge, n)
+    cdef double* slope = NULL if gradient is None else doubles(gradient, n)
+    cdef double[PIECE] piece, pull
+    cdef double total = 0
+    while first < n:
+        count = min(<ptrdiff_t>PIECE, n - first)
+        kernels_for(size).accumulate(values + first * size, count, 1, FBP_SET, piece)
+        for i in range(count):
+            pull[i] = curvature[first + i] * piece[i]
+        for i in range(count if slope != NULL else 0):
+            slope[first + i] += pull[i]
+        total += inner(pull, piece, count)
+        first += count
+    return total / 2
 
 
 def combine(double a, x, double b, y):

@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from .._core.vectors import dot, moved
+from .._core.vectors import dot, moved, penalise
 from .._types import Array
 from .problem import Problem
 
@@ -55,6 +56,7 @@ class Objective:
         #: The penalty's curvature for one penalised weight.
         self.decay = prior.l2 / self.problem.total_weight
         vars(self).pop("ridge", None)
+        self._update_vectors: dict[np.dtype[Any], tuple[Array, Array]] = {}
 
     @cached_property
     def ridge(self) -> Array:
@@ -68,13 +70,14 @@ class Objective:
 
     def penalty(self, weights: Array, gradient: Array | None = None) -> float:
         """Also adds its slope to `gradient`."""
-        if not self.decay:
-            return 0.0
-        doubles = weights.astype(np.float64, copy=False)
-        pull = self.ridge * doubles
-        if gradient is not None:
-            gradient += pull
-        return 0.5 * dot(pull, doubles)
+        return penalise(weights, self.ridge, gradient) if self.decay else 0.0
+
+    def update_vectors(self, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+        """The ridge, and 1 for each weight that may move, as the mini-batch updates read them."""
+        if dtype not in self._update_vectors:
+            mask = np.ones(len(self.ridge), bool) if self.trainable is None else self.trainable
+            self._update_vectors[dtype] = self.ridge.astype(dtype), mask.astype(dtype)
+        return self._update_vectors[dtype]
 
     def at(self, weights: Array, *, with_gradient: bool = True) -> Point:
         output_weights = self.prior.output_weights

@@ -170,9 +170,7 @@ class _Stepper(Stepper):
         """With an objective, the updater itself adds the penalty and leaves frozen weights."""
         penalty = trainable = None
         if objective and (objective.decay or objective.trainable is not None):
-            mask = objective.trainable
-            penalty = objective.ridge.astype(weights.dtype)
-            trainable = np.ones_like(weights) if mask is None else mask.astype(weights.dtype)
+            penalty, trainable = objective.update_vectors(weights.dtype)
         mean, square = [*moments, None, None][:2]
         mean_decay, square_decay = [*self.decays, 0.0, 0.0][:2]
         return Updater(
