@@ -1,7 +1,8 @@
 """Holds NumPy's BLAS at one thread while fastbp works.
 
 Idle BLAS threads spin and starve the core's own, and one thread keeps results the same for every
-thread count. The limit is process-wide, so concurrent users count references.
+thread count. threadpoolctl limits MKL, and an OpenBLAS built on OpenMP, for the calling thread. Any
+other limit is process-wide, so its concurrent users count references.
 """
 
 import os
@@ -18,9 +19,16 @@ _holders: list[int] = []
 _limit: Any = None
 
 
+def _is_per_thread(library: dict[str, Any]) -> bool:
+    kind = library["internal_api"]
+    return kind == "mkl" or (kind == "openblas" and library["threading_layer"] == "openmp")
+
+
 @cache
-def _libraries() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries(*, per_thread: bool) -> Any:
+    blas = ThreadpoolController().select(user_api="blas")
+    paths = [each["filepath"] for each in blas.info() if _is_per_thread(each) == per_thread]
+    return blas.select(filepath=paths)
 
 
 def _hand_over() -> None:
@@ -29,21 +37,25 @@ def _hand_over() -> None:
     threadpoolctl 3.8 ignores all threads but the one that last set OpenBLAS's limit, until that
     one leaves a `with` block. The last holder, who restores the limit, may be another thread.
     """
-    with _libraries().limit(limits=None):
+    with _libraries(per_thread=False).limit(limits=None):
         pass
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
+    """Count fastbp's own threads first: a BLAS on the same OpenMP lowers their default too."""
     global _limit
+    # Not as a `with` block, inside which `_hand_over` would keep the other threads out.
+    own = _libraries(per_thread=True).limit(limits=1)
     with _lock:
         if not _holders:
-            _limit = _libraries().limit(limits=1)
+            _limit = _libraries(per_thread=False).limit(limits=1)
             _hand_over()
         _holders.append(threading.get_ident())
     try:
         yield
     finally:
+        own.restore_original_limits()
         with _lock:
             _holders.remove(threading.get_ident())
             if not _holders:

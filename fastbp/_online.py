@@ -34,15 +34,13 @@ class OnlineLearner:
         self.weight_seen += data.total_weight
         # The penalty belongs to all the rows so far, and this batch takes its share.
         prior = Prior(l2 * data.total_weight / self.weight_seen)
-        results = []
+        results, team = [], count_threads(threads)
         with one_blas_thread(), np.errstate(all="ignore"):
             for net, stepper in zip(self.nets, self.steppers, strict=True):
                 adapt_scaling(net, lambda: data.moments(data.X), lambda: data.moments(data.y))
                 net._adopt_names(data.input_names, None)
                 loss = choose_loss(None, net.output)
-                objective = Objective(
-                    RowProblem(net, data, loss, count_threads(threads)), prior, None
-                )
+                objective = Objective(RowProblem(net, data, loss, team), prior, None)
                 stepper.prepare(objective)
                 start = objective.at(net.weights.copy(), with_gradient=stepper.needs_gradient)
                 results.append((stepper.step(objective, start) or start).weights)
