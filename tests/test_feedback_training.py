@@ -312,10 +312,10 @@ def test_saved_models_still_open(kind):
     assert_close(found, RECORDED[kind], 1e-10)
 
 
-def test_running_a_model_imports_no_training():
+def test_running_a_model_imports_no_training(tmp_path):
     code = """
         import sys, fastbp
         fastbp.NARX(1, 1).simulate([1, 2, 3], [0, 0])
         assert "fastbp.training" not in sys.modules
     """
-    run_python(code, cwd=ROOT)
+    run_python(code, cwd=tmp_path)

@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import ROOT
 
 import fastbp
 
@@ -54,3 +55,8 @@ def test_other_labels_pickle_and_copy_but_are_refused_by_save(labels, tmp_path):
     with pytest.raises(TypeError, match=r"cannot hold the class .* Pickle this model"):
         model.save(tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+def test_saved_dates_still_open():
+    model = fastbp.load(ROOT / "tests" / "saved" / "ensemble-dates-1.npz")
+    assert list(model.predict([1, -1])) == [date(2021, 6, 30), date(2020, 1, 1)]
