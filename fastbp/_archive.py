@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+import re
 import zipfile
 from typing import Any
 
@@ -18,13 +19,23 @@ MOST_ARRAYS = 20_000
 MOST_HEADER_BYTES = 64 * 2**20
 #: The zip reader indexes every entry before any can be checked, so the index has a limit too.
 MOST_INDEX_BYTES = 100 * MOST_ARRAYS
+#: How version 1.0 of the .npy format starts, and NumPy's header for plain numbers in C order.
+#: NumPy's own reader compiles the header as Python, which takes longer than reading a small model.
+NPY_MAGIC = b"\x93NUMPY\x01\x00"
+NPY_HEADER = re.compile(
+    rb"\{'descr': '([<>|][biuf]\d+)', 'fortran_order': False, 'shape': \(([\d, ]*)\), \} *\n"
+)
+
+
+def _bytes_of(values: Array) -> memoryview:
+    return values.reshape(-1).view(np.uint8).data
 
 
 def _checksum(text: str, arrays: dict[str, Array]) -> str:
     digest = hashlib.sha256(text.encode())
     for name, values in sorted(arrays.items()):
         digest.update(f"{name}{values.dtype.str}{values.shape}".encode())
-        digest.update(values.reshape(-1).view(np.uint8).data)
+        digest.update(_bytes_of(values))
     return digest.hexdigest()
 
 
@@ -42,27 +53,40 @@ def write(path: PathLike, kind: str, state: dict[str, Any]) -> None:
 
     text = json.dumps([kind, state], default=refer, allow_nan=False)
     header = {"format": "fastbp", "version": FORMAT_VERSION, "sha256": _checksum(text, arrays)}
-    header["kind"], header["model"] = json.loads(text)
-    encoded = json.dumps(header).encode()
+    # `text` is the pair [kind, model], so the model need not be encoded again.
+    model = text[len(json.dumps([kind])) : -1]
+    encoded = f'{json.dumps(header | {"kind": kind})[:-1]}, "model":{model}}}'.encode()
     if len(arrays) >= MOST_ARRAYS or len(encoded) > MOST_HEADER_BYTES:
         raise ValueError("The model has more parts or names than a file may hold.")
-    with replacing(path) as file:
-        np.savez(file, header=np.frombuffer(encoded, np.uint8), **arrays)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, values in {"header": np.frombuffer(encoded, np.uint8), **arrays}.items():
+            _write_array(archive, name, values)
+
+
+def _write_array(archive: zipfile.ZipFile, name: str, values: Array) -> None:
+    """As `np.savez` does, without its copy of the values."""
+    text = f"{{'descr': '{values.dtype.str}', 'fortran_order': False, 'shape': {values.shape}, }}"
+    text += " " * (-(len(NPY_MAGIC) + 3 + len(text)) % 64) + "\n"
+    entry = zipfile.ZipInfo(f"{name}.npy")
+    entry.file_size = values.nbytes  # from which zipfile knows whether it needs 64 bits
+    with archive.open(entry, "w") as member:
+        member.write(NPY_MAGIC + len(text).to_bytes(2, "little") + text.encode())
+        member.write(_bytes_of(values))
 
 
 def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Array:
     """Allocates only what the entry really holds, whatever its own header claims."""
     if entry.compress_type != zipfile.ZIP_STORED or entry.compress_size != entry.file_size:
         raise ValueError("it is compressed")
-    with archive.open(entry) as member:
-        if np.lib.format.read_magic(member) != (1, 0):
-            raise ValueError(f"{entry.filename} is not a plain array")
-        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(member)
-        if dtype.kind not in "biuf" or fortran_order:
-            raise ValueError(f"{entry.filename} does not hold plain numbers")
-        if math.prod(shape) * dtype.itemsize != entry.file_size - member.tell():
-            raise ValueError(f"{entry.filename} is not the size that it claims")
-        return np.frombuffer(member.read(), dtype).reshape(shape)
+    data, first = archive.read(entry), len(NPY_MAGIC) + 2
+    stop = first + int.from_bytes(data[first - 2 : first], "little")
+    if not (data.startswith(NPY_MAGIC) and (header := NPY_HEADER.fullmatch(data, first, stop))):
+        raise ValueError(f"{entry.filename} does not hold plain numbers")
+    dtype = np.dtype(header[1].decode())
+    shape = [int(size) for size in header[2].replace(b",", b" ").split()]
+    if math.prod(shape) * dtype.itemsize != len(data) - stop:
+        raise ValueError(f"{entry.filename} is not the size that it claims")
+    return np.frombuffer(data, dtype, offset=stop).reshape(shape)
 
 
 def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
