@@ -119,23 +119,39 @@ def column_order(found: Sequence[str], wanted: Sequence[str], name: str) -> list
     return [places[label] for label in wanted]
 
 
+def column_labels(frame: Table) -> list[object]:
+    """A pandas index is slow to iterate."""
+    columns = frame.columns
+    return columns if isinstance(columns, list) else columns.tolist()
+
+
+def _plain_values(frame: Table) -> Array | None:
+    """The whole frame at once, if its few distinct dtypes show that it holds only numbers."""
+    if row_labels(frame) is None:
+        kinds: set[Table] = set(map(type, frame.dtypes))
+        others = {kind for kind in kinds if not kind.is_float()}
+        if not all(kind.is_integer() or kind.__name__ == "Boolean" for kind in others):
+            return None
+        is_wide_enough = not others or sys.modules["polars"].Float64 in kinds
+        return frame.to_numpy() if is_wide_enough else _as_floats(frame)
+    dtypes = frame.dtypes.tolist()
+    if not all(issubclass(kind, np.dtype) for kind in set(map(type, dtypes))):
+        return None
+    codes = {dtype.kind for dtype in set(dtypes)}
+    if not codes <= set("biuf"):
+        return None
+    return frame.to_numpy(np.float64 if "b" in codes else None)
+
+
 def frame_values(
     frame: Table, name: str, wanted: tuple[str, ...] | None
 ) -> tuple[Array, tuple[str, ...]]:
     """A frame as a matrix of numbers with its columns in the `wanted` order, and their names."""
-    names = tuple(map(str, frame.columns))
-    order = None
-    if wanted != names:
+    names, order = tuple(map(str, column_labels(frame))), None
+    if names != wanted and (wanted or len(set(names)) < len(names)):
         order = column_order(names, wanted or tuple(dict.fromkeys(names)), name)
-    is_pandas = row_labels(frame) is not None
-    dtypes = list(frame.dtypes)
-    plain = [
-        isinstance(dtype, np.dtype) and dtype.kind in "fiu" if is_pandas else dtype.is_float()
-        for dtype in dtypes
-    ]
-    if all(plain):
-        values = frame.to_numpy()
-    else:
+    if (values := _plain_values(frame)) is None:
+        is_pandas = row_labels(frame) is not None
         values = np.empty(frame.shape, order="F")
         for place, label in enumerate(names):
             column = frame.iloc[:, place] if is_pandas else frame.to_series(place)

@@ -356,3 +356,17 @@ def test_float32_rounding_does_not_make_a_column_vary():
 def test_only_one_class_is_refused_for_a_logistic_output_too():
     with pytest.raises(ValueError, match="only one class"):
         fastbp.train(Network([3, 1], output="logistic"), smooth()[0], np.ones(200))
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+def test_a_frame_of_mixed_numbers_loses_no_digit(library, real):
+    columns = {
+        "flag": np.array([True, False]),
+        "count": np.array([2**40 + 1, -3]),
+        "size": np.array([2**63 + 2**20, 1], np.uint64),
+        "real": np.array([0.5, 0.25], real),
+    }
+    identity = fastbp.Network.from_arrays([(np.eye(4), np.zeros(4))])
+    wanted = np.column_stack([values.astype(np.float64) for values in columns.values()])
+    assert np.array_equal(identity.predict(library.DataFrame(columns)), wanted)

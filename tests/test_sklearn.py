@@ -135,3 +135,27 @@ def test_log_probabilities_stay_finite_where_a_probability_underflows():
     estimator = MLPClassifier((), **QUICK, random_state=0).fit(X, X[:, 0] > 0)
     assert np.array_equal(estimator.predict_log_proba(X), np.log(estimator.predict_proba(X)))
     assert estimator.predict_log_proba([[1e30]])[0] == pytest.approx([-708.4, 0], abs=1)
+
+
+@pytest.mark.parametrize("n_members", [1, 2])
+def test_predict_keeps_scikit_learns_checks_and_messages(n_members):
+    X, y = smooth(40)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    given = {"solver": "lm", "alpha": 0.1, "n_members": n_members, "random_state": 0}
+    plain, named = (MLPRegressor(3, "tanh", **given).fit(rows, y) for rows in (X, frame))
+    assert np.array_equal(plain.predict(X), plain.predict(X.tolist()))
+    assert np.array_equal(named.predict(frame), plain.predict(X))
+    for model, rows, message in (
+        (plain, X[0], "Expected 2D array"),
+        (plain, X[:0], "0 sample"),
+        (plain, X[:, :2], "is expecting 3 features"),
+        (plain, np.where(X > 0.9, np.nan, X), "Input X contains NaN"),
+        (named, frame[:0], "0 sample"),
+        (named, frame.where(frame < 0.9, np.inf), "Input X contains infinity"),
+        (named, frame[["b", "a", "c"]], "same order"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            model.predict(rows)
+    for model, rows in ((plain, frame), (named, X)):
+        with pytest.warns(UserWarning, match="feature names"):
+            model.predict(rows)

@@ -1,5 +1,7 @@
 """What both estimators share: their parameters, the checks of their data, and the call of `fit`."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _frames
 from .._arguments import whole_number
+from .._core.rows import is_readable
 from .._ensemble import Ensemble
 from .._inputs import as_numbers, as_weights
 from .._online import OnlineLearner
-from .._types import Names, Table
+from .._types import Array, Names, Table
 from ..auto import fit
 
 #: Sparse formats whose values scikit-learn can check; it converts the others.
@@ -93,9 +96,27 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             self, _numbers(X), y, reset=reset, accept_sparse=SPARSE, multi_output=True
         )
 
-    def _inputs(self, X: Table) -> Table:
+    def _ask(self, X: Table, *questions: Callable[..., Array]) -> list[Array]:
+        """The answers of these methods of `Ensemble`.
+
+        The model checks the values as it reads them, so plain rows go straight to it. Anything
+        else, and anything that it refuses, gets scikit-learn's conversions and messages.
+        """
+        if self._is_plain(X):
+            with suppress(TypeError, ValueError):
+                return [ask(self.model_, X, threads=self.threads) for ask in questions]
         check_is_fitted(self)
-        return validate_data(self, _numbers(X), reset=False, accept_sparse=SPARSE)
+        inputs = validate_data(self, _numbers(X), reset=False, accept_sparse=SPARSE)
+        return [ask(self.model_, inputs, threads=self.threads) for ask in questions]
+
+    def _is_plain(self, X: Table) -> bool:
+        """Whether it is a matrix of some rows, named exactly as those that `fit` saw."""
+        if not hasattr(self, "model_"):
+            return False
+        if not hasattr(self, "feature_names_in_"):
+            return is_readable(X) and X.ndim == 2 and len(X) > 0
+        names = self.feature_names_in_.tolist()
+        return _frames.is_frame(X) and len(X) > 0 and _frames.column_labels(X) == names
 
     def _fit(self, X: Table, y: Table, task: str, sample_weight: Table, groups: Table) -> None:
         self._learner = None

@@ -133,13 +133,11 @@ threads, verbose
 
     def predict(self, X: Table) -> Array:
         """Return labels (n,), or an indicator matrix (n, n_labels)."""
-        inputs = self._inputs(X)
-        return self.model_.predict(inputs, threads=self.threads)
+        return self._ask(X, Ensemble.predict)[0]
 
     def predict_proba(self, X: Table) -> Array:
         """Return the probability of each of `classes_`, of shape (n, n_classes)."""
-        inputs = self._inputs(X)
-        return self.model_.predict_proba(inputs, threads=self.threads)
+        return self._ask(X, Ensemble.predict_proba)[0]
 
     def predict_log_proba(self, X: Table) -> Array:
         """Return the logarithm of `predict_proba`."""

@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from .._ensemble import Ensemble
 from .._types import Table
 from ._base import Estimator
 from ._batches import learn_batch, takes_batches
@@ -55,6 +56,6 @@ class MLPRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
     def predict(self, X: Table, return_std: bool = False) -> Any:
         """Return predictions in the shape of y and, with `return_std`, their deviations."""
-        inputs = self._inputs(X)
-        mean = self.model_.predict(inputs, threads=self.threads)
-        return (mean, self.model_.predict_std(inputs, threads=self.threads)) if return_std else mean
+        if return_std:
+            return tuple(self._ask(X, Ensemble.predict, Ensemble.predict_std))
+        return self._ask(X, Ensemble.predict)[0]
