@@ -14,13 +14,19 @@ enum activation { EACH_ACTIVATION(ENUMERATE) };
 
 INLINE vec logistic(vec x, vec *slope)
 {
-    const vec e = exp_negative(-magnitude(x)), upper = 1 / (1 + e), lower = e * upper;
-    *slope = upper * lower;
-    return choose(x < 0, lower, upper);
+    vec b;
+    const vec a = exp_fraction(at_most(splat((EXPONENT_BIAS + 1) * LN2), -x), &b), y = b / (a + b);
+    *slope = y - y * y;
+    return y;
 }
 
-/* softplus(x) - max(x, 0) */
-INLINE vec softplus_excess(vec x) { return log1p_unit(exp_negative(-magnitude(x))); }
+INLINE vec softplus(vec x, vec *slope)
+{
+    vec b;
+    const vec a = exp_fraction(-magnitude(x), &b);
+    *slope = choose(x < 0, a, b) / (a + b);
+    return at_least(splat(0), x) + log1p_fraction(a, b);
+}
 
 INLINE vec sine(vec x, vec *slope)
 {
@@ -48,8 +54,7 @@ INLINE vec activation_of(int activation, vec x, vec *slope)
         *slope = only(x > 0, splat(1));
         return at_least(splat(0), x);
     case FBP_SOFTPLUS:
-        *slope = logistic(x, &inner);
-        return at_least(splat(0), x) + softplus_excess(x);
+        return softplus(x, slope);
     case FBP_SILU:
         y = logistic(x, &inner);
         *slope = y + x * inner;
@@ -87,6 +92,9 @@ INLINE void activate_lines(int activation, real *values, real *slopes, ptrdiff_t
     }
 }
 
+#if !defined(__clang__) /* GCC interleaves the vectors' chains only if it is asked to */
+__attribute__((optimize("schedule-insns", "sched-pressure")))
+#endif
 static void activate(int activation, void *values, void *slopes, ptrdiff_t units, ptrdiff_t count)
 {
     switch (activation) {

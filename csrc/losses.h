@@ -96,7 +96,7 @@ INLINE void residual_loss(const fbp_loss *spec, const loss_lanes *at)
         const vec residual = only(weight > 0, out - target);
         vec pull = residual, curvature = weight;
         if (spec->kind == FBP_HUBER) {
-            pull = at_least(-threshold, at_most(threshold, residual));
+            pull = within(threshold, residual);
             if (at->roots) curvature *= threshold / at_least(threshold, magnitude(residual));
         }
         at->sums[k] += weight * pull * (residual - (real)0.5 * pull);
@@ -109,10 +109,11 @@ INLINE void residual_loss(const fbp_loss *spec, const loss_lanes *at)
 INLINE void logistic_cross_entropy(const loss_lanes *at)
 {
     for (ptrdiff_t k = 0; k < at->units; k++) {
-        vec target, slope;
+        vec target, slope, unused;
         const vec weight = cell(at, k, &target), z = load(at->values + k * LINE);
         const vec p = logistic(z, &slope);
-        at->sums[k] += weight * (at_least(splat(0), z) - target * z + softplus_excess(z));
+        const vec tail = softplus(-magnitude(z), &unused);
+        at->sums[k] += weight * (at_least(splat(0), z) - target * z + tail);
         store(at->values + k * LINE, p);
         store(at->deltas + k * LINE, weight * (p - target));
         if (at->roots) store(at->roots + k * LINE, square_root(weight * slope));

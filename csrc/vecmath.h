@@ -13,9 +13,7 @@
 #define ROUNDER BY_DTYPE(0x1.8p23f, 0x1.8p52)
 
 #if FBP_ITEMSIZE == 4
-static const real EXPM1_TERMS[] = {1.39262508e-3f, 8.36323288e-3f, 4.16665542e-2f, 1.66665767e-1f,
-                                   0.5f};
-static const real TANH_TERMS[] = {1.31103996e-1f, -3.33312689e-1f};
+static const real COTH_TERMS[] = {-2.21338690e-2f, 3.33332512e-1f};
 static const real ATANH_TERMS[] = {2.6851498e-1f, 2.82366198e-1f, 4.00075606e-1f, 6.66666403e-1f};
 static const real SIN_TERMS[] = {-2.40763731e-8f, 2.75362983e-6f, -1.98410844e-4f, 8.33333276e-3f,
                                  -1.66666667e-1f};
@@ -24,13 +22,9 @@ static const real COS_TERMS[] = {-2.62925841e-7f, 2.47743662e-5f, -1.38886488e-3
 static const real LN2_PARTS[] = {0x1.62e4p-1f, 0x1.7f7d1cp-20f};
 static const real PI_PARTS[] = {0x1.92p+1f, 0x1.fb4p-11f, 0x1.444p-23f, 0x1.68c234p-38f};
 #else
-static const real EXPM1_TERMS[] = {
-    2.5100472505694996e-8, 2.7620201591031549e-7, 2.7557268276905696e-6, 2.4801521057868205e-5,
-    1.9841269863171556e-4, 1.3888888917367081e-3, 8.3333333333300382e-3, 4.1666666666623821e-2,
-    1.6666666666666667e-1, 5.000000000000001e-1};
-static const real TANH_TERMS[] = {
-    3.4446299964542267e-3, -8.8572922649848473e-3, 2.1869370233556748e-2,
-    -5.3968252775757863e-2, 1.3333333332780281e-1, -3.3333333333332479e-1};
+static const real COTH_TERMS[] = {2.1186952064259823e-5, -2.1163392784668056e-4,
+                                  2.1164020223950223e-3, -2.2222222221608214e-2,
+                                  3.3333333333333204e-1};
 static const real ATANH_TERMS[] = {
     1.6164045611943532e-1, 8.8007384861446739e-2, 1.2001072809590713e-1, 1.3314144209654936e-1,
     1.5385570064958623e-1, 1.8181789436132858e-1, 2.2222222717427863e-1, 2.8571428567108757e-1,
@@ -57,40 +51,62 @@ INLINE vec horner(const real *terms, int n, vec x)
     return sum;
 }
 
-/* Returns 2^n, and sets n to the integer nearest x * per_unit. */
-INLINE vec nearest_power(vec x, real per_unit, vec *n)
+/* Returns 2^(n + shift), and sets n to the integer nearest x * per_unit. One step past the range
+ * of the exponents, the bits are those of 0 and of infinity. */
+INLINE vec nearest_power(vec x, real per_unit, int shift, vec *n)
 {
-    const vec biased = x * per_unit + (ROUNDER + EXPONENT_BIAS);
-    *n = biased - (ROUNDER + EXPONENT_BIAS);
+    const real bias = ROUNDER + EXPONENT_BIAS + shift;
+    const vec biased = x * per_unit + bias;
+    *n = biased - bias;
     return (vec)((uvec)biased << MANTISSA_BITS);
 }
 
-/* exp(x) for x <= 0. At the clamp the power's bits are all zero, so underflow gives exactly 0. */
-INLINE vec exp_negative(vec x)
+/* c = x coth(x / unit), for |x| <= unit ln(2) / 4. Then exp(2 x / unit) = (c + x) / (c - x). The
+ * series has half the terms of the exponential's, and each activation divides anyway. */
+INLINE vec times_coth(vec x, const real unit)
+{
+    enum { n = sizeof COTH_TERMS / sizeof(real) };
+    real terms[n], scale = unit;
+    UNROLL for (int i = n - 1; i >= 0; i--) terms[i] = COTH_TERMS[i] * (scale /= unit * unit);
+    const vec z = x * x;
+    return z * horner(terms, n, z) + unit;
+}
+
+/* Returns a, and sets b, such that exp(x) = a / b and b is about 2. */
+INLINE vec exp_fraction(vec x, vec *b)
 {
     vec n;
     x = at_least(splat(-EXPONENT_BIAS * LN2), x);
-    const vec power = nearest_power(x, LOG2_E, &n), r = x - n * LN2_PARTS[0] - n * LN2_PARTS[1];
-    return power * (r * r * POLYNOMIAL(EXPM1_TERMS, r) + r) + power;
+    const vec power = nearest_power(x, LOG2_E, 0, &n), r = x - n * LN2_PARTS[0] - n * LN2_PARTS[1];
+    const vec c = times_coth(r, 2);
+    *b = c - r;
+    return power * (c + r);
 }
 
-/* The addition theorem for x = n ln(2) / 2 + r, where tanh(n ln(2) / 2) = (2^n - 1) / (2^n + 1).
+/* exp(x) for x <= 0. Underflow gives exactly 0. */
+INLINE vec exp_negative(vec x)
+{
+    vec b;
+    const vec a = exp_fraction(x, &b);
+    return a / b;
+}
+
+/* (exp(2 x) - 1) / (exp(2 x) + 1) for x = n ln(2) / 2 + r, arranged so that nothing cancels.
  * One part of ln(2) is enough: the error of n ln(2) grows only where tanh is flat. */
 INLINE vec hyperbolic_tangent(vec x)
 {
     vec n;
-    const real saturated = BY_DTYPE(10, 20);
-    x = at_least(splat(-saturated), at_most(splat(saturated), x));
-    const vec power = nearest_power(x, 2 * LOG2_E, &n), below = power - 1, above = power + 1;
-    const vec r = x - n * (LN2 / 2), z = r * r, t = r * z * POLYNOMIAL(TANH_TERMS, z) + r;
-    return (above * t + below) / (below * t + above);
+    x = within(splat(BY_DTYPE(10, 20)), x);
+    const vec excess = nearest_power(x, 2 * LOG2_E, -1, &n) - (real)0.5;
+    const vec r = x - n * (LN2 / 2), c = times_coth(r, 1), sum = c + r;
+    return (excess * sum + r) / (excess * sum + c);
 }
 
-/* log(1 + x) = 2 atanh(x / (2 + x)), for 0 <= x <= 1. */
-INLINE vec log1p_unit(vec x)
+/* log(1 + a / b) = 2 atanh(a / (a + 2 b)), for 0 <= a <= b. */
+INLINE vec log1p_fraction(vec a, vec b)
 {
-    const vec s = x / (x + 2), z = s * s;
-    return x - s * (x - z * POLYNOMIAL(ATANH_TERMS, z));
+    const vec s = a / (2 * b + a), z = s * s;
+    return s * z * POLYNOMIAL(ATANH_TERMS, z) + (s + s);
 }
 
 /* log(1 + x) for finite x >= 0. */
@@ -99,7 +115,7 @@ INLINE vec log1p_positive(vec x)
     const uvec bits = (uvec)(x + 1), fraction = bits & (((natural)1 << MANTISSA_BITS) - 1);
     const vec n = (vec)(bits >> MANTISSA_BITS | (uvec)splat(ROUNDER)) - (ROUNDER + EXPONENT_BIAS);
     const vec rest = (vec)(fraction | (uvec)splat(1)) - 1;
-    return n * LN2 + log1p_unit(choose(x + 1 >= 2, rest, x));
+    return n * LN2 + log1p_fraction(choose(x + 1 >= 2, rest, x), splat(1));
 }
 
 /* For |x| <= SINE_LIMIT. The cosine is accurate in absolute terms only. */
