@@ -3,6 +3,7 @@
 #include "elementwise.h"
 #include "gram.h"
 #include "losses.h"
+#include "outer.h"
 #include "packing.h"
 #include "products.h"
 #include "recurrence.h"

@@ -19,8 +19,6 @@
 
 #define FBP_LINE 256
 #define FBP_ALIGNMENT 64
-/* From this many inputs on, `outer` gives a weight the same bits whichever others come with it. */
-#define FBP_MANY_INPUTS 16
 
 /* In the order of OUTPUTS in fastbp/_names.py. activations.h and losses.h number their own kinds. */
 enum fbp_output { FBP_OUTPUT_LINEAR, FBP_OUTPUT_LOGISTIC, FBP_OUTPUT_SOFTMAX };
@@ -128,9 +126,9 @@ typedef struct {
 
     void (*product)(const fbp_product *);
     /* gradient[i][j] (mode) sum over rows of inputs[i] * deltas[j]. Needs rows_per_tile lines of
-     * scratch. */
-    void (*outer)(const void *inputs, ptrdiff_t n_in, const void *deltas, ptrdiff_t n_out,
-                  ptrdiff_t rows, int mode, void *gradient, void *scratch);
+     * scratch. The inputs may be a share of `all_inputs`: every sharing gives the same bits. */
+    void (*outer)(const void *inputs, ptrdiff_t n_in, ptrdiff_t all_inputs, const void *deltas,
+                  ptrdiff_t n_out, ptrdiff_t rows, int mode, void *gradient, void *scratch);
 
     /* One data row, with the units on the lanes. Every vector is contiguous; `out` and `slopes` are
      * padded to whole vectors. `start` (NULL for zero) and `slopes` (NULL for one) may be `out`.

@@ -6,6 +6,8 @@
 #include "simd.h"
 
 #define BLOCK_ROWS 6
+/* With few data rows the forward pass takes taller blocks, which use more of each cache line of a. */
+#define TALL_ROWS 12
 #define BLOCK_VECTORS (REGISTERS == 32 ? 4 : 2)
 /* Lines of b in one sweep: more would leave the level 1 cache, fewer would reload c more often. */
 #define SWEEP_LINES 128
@@ -14,9 +16,9 @@
 INLINE void product_block(const fbp_product *p, const int m, const int nv, const int tail,
                           const real *a, real *c, const real *slopes)
 {
-    const ptrdiff_t a_row = p->a_row, a_step = p->a_step, c_row = p->c_row;
+    const ptrdiff_t a_row = m == TALL_ROWS ? 1 : p->a_row, a_step = p->a_step, c_row = p->c_row;
     const real *b = p->b, *const end = b + p->k * LINE;
-    vec sum[BLOCK_ROWS][BLOCK_VECTORS];
+    vec sum[TALL_ROWS][BLOCK_VECTORS];
     UNROLL for (int i = 0; i < m; i++)
         UNROLL for (int v = 0; v < nv; v++) sum[i][v] = splat(0);
 
@@ -56,6 +58,11 @@ INLINE void product_strip(const fbp_product *p, const int nv, const int tail)
         real *c = (real *)p->c + i * p->c_row;
         /* One or two rows alone cannot hide the latency, so the last two blocks share. */
         const ptrdiff_t left = p->m - i;
+        if (2 * nv <= BLOCK_VECTORS && p->a_row == 1 && (left > TALL_ROWS + 2 || left == TALL_ROWS)) {
+            product_block(p, TALL_ROWS, nv, tail, a, c, slopes);
+            m = TALL_ROWS;
+            continue;
+        }
         m = left > BLOCK_ROWS + 2 ? BLOCK_ROWS : left > BLOCK_ROWS ? 4 : left;
         switch (m) {
 #define CASE(m) case m: product_block(p, m, nv, tail, a, c, slopes); break
@@ -97,65 +104,6 @@ static void product(const fbp_product *whole)
             p.slopes = whole->slopes && last ? (const real *)whole->slopes + j : NULL;
             product_sweep(&p);
         }
-    }
-}
-
-/* The weight gradient as dot products along the rows, LANES weights at a time. */
-static void outer_by_dots(const real *inputs, ptrdiff_t n_in, const real *deltas, ptrdiff_t n_out,
-                          ptrdiff_t rows, int mode, real *gradient)
-{
-    const real *delta = deltas, *const end = deltas + n_out * LINE;
-    for (ptrdiff_t w = 0; w < n_in * n_out; w += LANES) {
-        const ptrdiff_t n = smaller(n_in * n_out - w, LANES);
-        vec dots[LANES];
-        UNROLL for (int i = 0; i < LANES; i++) {
-            dots[i] = splat(0);
-            if (i >= n) continue;
-            if (rows == LINE)
-                UNROLL for (int r = 0; r < LINE; r += LANES)
-                    dots[i] += load(inputs + r) * load(delta + r);
-            else
-                for (ptrdiff_t r = 0; r < rows; r += LANES)
-                    dots[i] += load(inputs + r) * load(delta + r);
-            if ((delta += LINE) == end) delta = deltas, inputs += LINE;
-        }
-        vec sums = sum_each(dots, LANES);
-        if (mode == FBP_ADD) sums += load_part(gradient + w, n);
-        store_part(gradient + w, sums, n);
-    }
-}
-
-/* Turns up to LINE lines of `rows` rows into `rows` lines with the units on the lanes. */
-static void transpose_tile(const real *tile, ptrdiff_t units, ptrdiff_t rows, real *out)
-{
-    for (ptrdiff_t u = 0; u < units; u += LANES)
-        for (ptrdiff_t r = 0; r < rows; r += LANES) {
-            vec v[LANES];
-            UNROLL for (int i = 0; i < LANES; i++)
-                v[i] = load(tile + smaller(u + i, units - 1) * LINE + r);
-            transpose(v);
-            UNROLL for (int i = 0; i < LANES; i++) store(out + (r + i) * LINE + u, v[i]);
-        }
-}
-
-static void outer(const void *inputs, ptrdiff_t n_in, const void *deltas, ptrdiff_t n_out,
-                  ptrdiff_t rows, int mode, void *gradient, void *scratch)
-{
-    /* Dots fill every lane, but load twice and must be summed across. The product needs the deltas
-     * transposed, which costs as much as four inputs. */
-    const ptrdiff_t some = smaller(n_in, FBP_MANY_INPUTS);
-    if (3 * some * n_out * (vectors_for(rows) + 2) < 2 * (some + 4) * rows * vectors_for(n_out)) {
-        outer_by_dots(inputs, n_in, deltas, n_out, rows, mode, gradient);
-        return;
-    }
-    for (ptrdiff_t j = 0; j < n_out; j += LINE) {
-        const fbp_product p = {
-            .m = n_in, .n = smaller(n_out - j, LINE), .k = rows,
-            .a = inputs, .a_row = LINE, .a_step = 1, .b = scratch,
-            .c = (real *)gradient + j, .c_row = n_out, .mode = mode,
-        };
-        transpose_tile((const real *)deltas + j * LINE, p.n, rows, scratch);
-        product(&p);
     }
 }
 

@@ -7,7 +7,7 @@ from libc.math cimport pow, sqrt
 from libc.stdint cimport int64_t, uint64_t
 
 from .engine cimport Engine
-from .kernels cimport FBP_ADD, FBP_MANY_INPUTS, FBP_SET, fbp_kernels, fbp_update
+from .kernels cimport FBP_ADD, FBP_SET, fbp_kernels, fbp_update
 from .passes cimport (Block, Frame, Net, backward, backward_row, forward, forward_row, frame_bytes,
                       lay_frame, line, open_frame, work_for)
 from .rows cimport Rows, Source, load_tile, locate, score_tile
@@ -29,6 +29,8 @@ cdef enum:
     LOOK_AHEAD = 16
     # Tiles that a team has in hand at once. Each has its own sum of losses, with or without a team.
     TEAM_TILES = 16
+    # Each share of a layer's gradient repeats the work on the deltas, so it has this many inputs.
+    FEWEST_INPUTS = 16
 
 
 cdef struct Rule:
@@ -212,7 +214,7 @@ cdef void team_gradient(void* context, ptrdiff_t share, int thread) noexcept nog
     cdef int b
     for b in range(net.n_blocks):
         block = &net.blocks[b]
-        shares = max(1, min(job.team, block.n_in // FBP_MANY_INPUTS))
+        shares = max(1, min(job.team, block.n_in // FEWEST_INPUTS))
         if share >= shares:
             continue
         first = (block.n_in + block.biased) * share // shares
@@ -220,7 +222,7 @@ cdef void team_gradient(void* context, ptrdiff_t share, int thread) noexcept nog
         offset = block.offset + first * block.n_out
         for tile in range(ceiling(job.stop - job.first, per_tile)):
             frame = team_frame(job, tile)
-            net.k.outer(line(frame.values, block.inputs + first), n_in,
+            net.k.outer(line(frame.values, block.inputs + first), n_in, block.n_in + block.biased,
                         line(frame.deltas, block.outputs), block.n_out,
                         min(per_tile, job.stop - job.first - tile * per_tile),
                         FBP_ADD if tile else job.mode, job.gradient + offset * net.k.itemsize,

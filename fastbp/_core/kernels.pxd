@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 cdef extern from "kernels.h" nogil:
     enum:
-        FBP_LINE, FBP_ALIGNMENT, FBP_MANY_INPUTS
+        FBP_LINE, FBP_ALIGNMENT
         FBP_OUTPUT_LINEAR, FBP_OUTPUT_SOFTMAX
         FBP_F64, FBP_F32, FBP_I8, FBP_U8, FBP_I16, FBP_U16, FBP_I32, FBP_I64
         FBP_SET, FBP_ADD, FBP_SUBTRACT
@@ -75,8 +75,8 @@ cdef extern from "kernels.h" nogil:
         void (*accumulate)(const void*, ptrdiff_t, double, int, double*) nogil
         void (*moments)(const void*, const void*, ptrdiff_t, ptrdiff_t, void*) nogil
         void (*product)(const fbp_product*) nogil
-        void (*outer)(const void*, ptrdiff_t, const void*, ptrdiff_t, ptrdiff_t, int, void*,
-                      void*) nogil
+        void (*outer)(const void*, ptrdiff_t, ptrdiff_t, const void*, ptrdiff_t, ptrdiff_t, int,
+                      void*, void*) nogil
         void (*row_forward)(const void*, ptrdiff_t, const void*, ptrdiff_t, const void*,
                             void*) nogil
         void (*row_backward)(const void*, ptrdiff_t, const void*, ptrdiff_t, const void*,

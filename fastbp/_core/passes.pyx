@@ -74,11 +74,13 @@ cdef void backward(const Net* net, const Frame* frame, ptrdiff_t rows, char* gra
                    bint to_inputs) noexcept nogil:
     """From the deltas of the raw outputs to those of every unit, and to the gradient if given."""
     cdef const Block* block
+    cdef ptrdiff_t n_in
     cdef int b, input_mode = FBP_SET
     for b in reversed(range(net.n_blocks)):
         block = &net.blocks[b]
         if gradient != NULL:
-            net.k.outer(line(frame.values, block.inputs), block.n_in + block.biased,
+            n_in = block.n_in + block.biased
+            net.k.outer(line(frame.values, block.inputs), n_in, n_in,
                         line(frame.deltas, block.outputs), block.n_out, rows, mode,
                         gradient + block.offset * net.k.itemsize, frame.scratch)
         if block.inputs > 0:
