@@ -3,6 +3,7 @@
 import copy
 import pickle
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,38 @@ def test_stepping_equals_simulating(case):
     wanted = model.simulate(u, y[:start], steps=len(y) - start)
     stepper = model.stepper(None if u is None else u[:start], y[:start])
     found = [stepper.step(None if u is None else u[t]) for t in range(start, len(y))]
-    np.testing.assert_array_equal(found, wanted[start:])
+    assert_close(found, wanted[start:], 1e-14)
+
+
+@pytest.mark.parametrize("n_rows", [45, 2500])
+@pytest.mark.parametrize("hidden", [[], [1], [70, 3]])
+@pytest.mark.parametrize("output_lags", [[], [[1, 2, 12, 30], [11, 13]], [40]], ids=str)
+def test_lags_and_layers_of_any_length_are_simulated(output_lags, hidden, n_rows, dtype, isa):
+    lags = {"input_lags": [[0, 1, 35], [2]], "output_lags": output_lags}
+    model = fastbp.NARX(2, 2, hidden=hidden, dtype=dtype, **lags)
+    random = np.random.default_rng(0)
+    model.weights = 0.3 * model.weights + 0.05 * random.standard_normal(len(model.weights))
+    u, y = random.standard_normal((2, 2, 2 * n_rows)).transpose(0, 2, 1)[:, ::-2]
+    y[41:] = np.nan
+    assert_close(model.simulate(u, y[:41])[41:], model.predict(u, y)[41:], tolerance_for(dtype))
+
+
+def test_a_start_with_gaps_or_a_scale_for_each_lag_is_simulated():
+    model, u, y = random_model("per column", 900)
+    y[8, 0] = y[9:] = np.nan
+    assert_close(model.simulate(u, y[:9])[9:], reference_run(model, u, y, 9)[9:], 1e-12)
+    scaling = model.network.scaling
+    model.network.scaling = replace(scaling, x_offset=np.arange(len(scaling.x_offset)))
+    assert_close(model.simulate(u, y[:8])[8:], reference_run(model, u, y, 8)[8:], 1e-12)
+
+
+def test_a_spike_in_one_stretch_does_not_loosen_the_others():
+    network = fastbp.Network.from_arrays([([[1], [0.5]], [0.0])])
+    model = fastbp.NARX.from_network(network, 1, input_lags=[0], output_lags=[1])
+    u = np.random.default_rng(0).uniform(1, 2, 4000)
+    u[2000] = 1e12
+    found = model.simulate(u, u[:1])[:, 0]
+    np.testing.assert_allclose(found[:2000], lfilter([1], [1, -0.5], u)[:2000], rtol=1e-11)
 
 
 @pytest.mark.parametrize("n_rows", [2100, 9001, 70_003])

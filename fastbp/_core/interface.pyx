@@ -14,7 +14,7 @@ from .engine cimport Engine
 from .kernels cimport (FBP_ADD, FBP_ALIGNMENT, FBP_F64, FBP_LINE, FBP_OUTPUT_LINEAR,
                        FBP_OUTPUT_SOFTMAX, FBP_SET, fbp_columns)
 from .passes cimport (Block, Frame, Net, backward, forward, forward_row, frame_bytes, line,
-                      open_frame)
+                      open_frame, real_at, set_real)
 from .predict cimport predict_row
 from .rows cimport Source, load_tile, score_tile
 from .runtime cimport Memory, ceiling, kernels_for, parallel_for
@@ -110,10 +110,7 @@ cdef void seed_output(const Net* net, ptrdiff_t output, char* tile, char* deltas
     cdef char* seed = line(tile, 2 * n)
     if net.output == FBP_OUTPUT_LINEAR:
         memset(deltas, 0, n * net.k.itemsize)
-        if net.k.itemsize == 4:
-            (<float*>deltas)[output] = 1
-        else:
-            (<double*>deltas)[output] = 1
+        set_real(net, deltas, output, 1)
         return
     net.k.fill(seed, n, 0)
     net.k.fill(line(seed, output), 1, 1)
@@ -136,8 +133,7 @@ cdef void add_input_slopes(const Net* net, const char* slopes, char* deltas, dou
                            deltas + block.row_in * size)
         if block.inputs == 0:
             for i in range(net.n_inputs):
-                out[i] += share * net.x_gain[i] * (
-                    <double>(<float*>deltas)[i] if size == 4 else (<double*>deltas)[i])
+                out[i] += share * net.x_gain[i] * real_at(net, deltas, i)
 
 
 cdef int add_jacobian(const Net* net, const double* x, double share, double* out) noexcept nogil:

@@ -60,6 +60,17 @@ cdef inline char* line(const char* tile, ptrdiff_t number) noexcept nogil:
     return <char*>tile + number * FBP_LINE
 
 
+cdef inline double real_at(const Net* net, const char* values, ptrdiff_t i) noexcept nogil:
+    return (<float*>values)[i] if net.k.itemsize == 4 else (<double*>values)[i]
+
+
+cdef inline void set_real(const Net* net, char* values, ptrdiff_t i, double value) noexcept nogil:
+    if net.k.itemsize == 4:
+        (<float*>values)[i] = <float>value
+    else:
+        (<double*>values)[i] = value
+
+
 cdef inline ptrdiff_t channel_bytes(const Net* net) noexcept nogil:
     """From one channel's deltas to the next. The inputs have none, so their lines overlap."""
     return (net.n_lines - net.n_inputs - 1) * FBP_LINE

@@ -17,12 +17,11 @@ cimport numpy as cnp
 from cython cimport floating
 from libc.string cimport memcpy, memset
 
-from .kernels cimport FBP_ADD, FBP_LINE, fbp_columns, fbp_product, fbp_recurrence
+from .kernels cimport FBP_ADD, FBP_LINE, fbp_product, fbp_recurrence
 from .passes cimport Block, Frame, Net, backward, line, work_for
-from .rows cimport matrix
 from .runtime cimport Memory, ceiling, run_tasks, team_size, vector_data
 from .sums cimport add_losses, clear_losses
-from .windows cimport (Batch, Plan, Records, Window, batch_bytes, linearise, open_batch, place,
+from .windows cimport (Batch, Plan, Records, Window, batch_bytes, linearise, open_batch,
                        run_windows, score, span)
 
 cnp.import_array()
@@ -296,44 +295,3 @@ def gram(Records records not None, weights, windows, criterion, out, threads):
     vector_data(out, n * n, cnp.NPY_FLOAT64)
     cdef double per_weight = n * net.n_outputs / 2.0 + 2 * job.plan.channels * (job.plan.n_fed + 4)
     out[:] = run(&job, n * per_weight, threads)[net.n_outputs:].reshape(n, n)
-
-
-cdef struct Run:
-    Job job
-    fbp_columns out
-
-
-cdef void write_windows(void* context, ptrdiff_t item, int thread) noexcept nogil:
-    cdef const Run* task = <Run*>context
-    cdef const Plan* plan = &task.job.plan
-    cdef Batch batch = open_batch(plan, task.job.memory, task.job.capacity)
-    cdef ptrdiff_t w, c, done, rows, position = 0, width = plan.net.k.rows_per_tile
-    cdef const Window* window
-    run_windows(plan, &batch, task.job.windows, task.job.n_windows)
-    for w in range(task.job.n_windows):
-        window = &task.job.windows[w]
-        position += span(plan, window)
-        done = 0
-        while done < window.length:
-            rows = min(width, window.length - done)
-            for c in range(plan.net.n_outputs):
-                memcpy(line(batch.spare, c), place(plan, &batch, batch.signals, plan.n_inputs + c,
-                                                   position - window.length + done), FBP_LINE)
-            plan.net.k.unpack(batch.spare, rows, &task.out, window.first + done)
-            done += rows
-
-
-def simulate(Records records not None, weights, windows, out):
-    """Runs a few windows of a NARX model's one experiment, and then writes their rows of `out`."""
-    cdef Run task
-    cdef Job* job = &task.job
-    task.job = plan_job(records, weights, windows, (0, 0, None), False, False)
-    cdef const Net* net = &job.plan.net
-    task.out = matrix(out, net.y_offset, net.y_scale)
-    if (job.plan.n_units or records.n_experiments != 1 or out.dtype != np.float64
-            or out.shape != (job.plan.experiments.n_rows, net.n_outputs)):
-        raise ValueError("The result does not fit.")
-    job.capacity = (ceiling(job.n_positions, net.k.rows_per_tile) + 1) * net.k.rows_per_tile
-    cdef Memory memory = Memory(batch_bytes(&job.plan, job.capacity))
-    job.memory = memory.data
-    run_tasks(write_windows, NULL, &task, 1, 0, 1)

@@ -14,7 +14,7 @@ from libc.string cimport memcpy
 
 from .engine cimport Engine
 from .kernels cimport FBP_F32, FBP_F64, fbp_columns
-from .passes cimport Net, forward_row
+from .passes cimport Net, forward_row, real_at, set_real
 from .rows cimport describe, matrix
 from .runtime cimport Memory, kernels_for, vector_data
 
@@ -36,26 +36,17 @@ cdef struct Machine:
     double* outputs
 
 
-cdef inline double real_at(const Machine* m, const char* values, ptrdiff_t i) noexcept nogil:
-    return (<float*>values)[i] if m.net.k.itemsize == 4 else (<double*>values)[i]
-
-
 cdef inline void evaluate(const Machine* m, double* history, char* slopes) noexcept nogil:
     """From `inputs` and the history to `outputs`."""
     cdef const Net* net = &m.net
     cdef ptrdiff_t i
-    cdef double value
     for i in range(m.n_inputs):
         history[m.heads[i]] = m.inputs[i]
     for i in range(net.n_inputs):
-        value = (history[m.taps[i]] - net.x_offset[i]) * net.x_gain[i]
-        if net.k.itemsize == 4:
-            (<float*>m.values)[i] = <float>value
-        else:
-            (<double*>m.values)[i] = value
+        set_real(net, m.values, i, (history[m.taps[i]] - net.x_offset[i]) * net.x_gain[i])
     forward_row(net, m.values, slopes)
     for i in range(net.n_outputs):
-        m.outputs[i] = real_at(m, m.values, net.row_raw + i) * net.y_scale[i] + net.y_offset[i]
+        m.outputs[i] = real_at(net, m.values, net.row_raw + i) * net.y_scale[i] + net.y_offset[i]
 
 
 cdef inline void advance(const Machine* m, double* history, bint measured) noexcept nogil:
@@ -68,7 +59,8 @@ cdef inline void advance(const Machine* m, double* history, bint measured) noexc
         value = m.measured[i] if measured and not isnan(m.measured[i]) else m.outputs[i]
         history[heads[i]] = value - m.outputs[i] if m.n_units else value
     for i in range(m.n_units):
-        history[heads[m.net.n_outputs + i]] = real_at(m, m.values, m.net.blocks[0].row_out + i)
+        history[heads[m.net.n_outputs + i]] = real_at(&m.net, m.values,
+                                                      m.net.blocks[0].row_out + i)
     # A vector load of a slot that was just stored alone would stall, so this moves one at a time.
     for i in range(m.n_slots):
         history[i], newer = newer, history[i]
@@ -197,7 +189,8 @@ cdef class Trajectory:
         cdef Machine* m = self.ready()
         self.read(u_t, "u_t", m.n_inputs, False, m.inputs)
         evaluate(m, self.history, m.slopes)
-        slopes = [real_at(m, m.slopes, m.net.blocks[0].row_out + i) for i in range(m.n_units)]
+        cdef ptrdiff_t first = m.net.blocks[0].row_out
+        slopes = [real_at(&m.net, m.slopes, first + i) for i in range(m.n_units)]
         return self._history[self.kept[2]], np.array(slopes)
 
     def _run(self, u, y, out, ptrdiff_t horizon):

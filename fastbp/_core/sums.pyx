@@ -11,8 +11,8 @@ from libc.string cimport memset
 
 from .engine cimport Engine
 from .kernels cimport FBP_ADD, FBP_LINE, FBP_SET, fbp_columns
-from .passes cimport (apply_factor, backward, forward, frame_bytes, line, open_frame, tangent,
-                      work_for)
+from .passes cimport (apply_factor, backward, forward, frame_bytes, line, open_frame, real_at,
+                      tangent, work_for)
 from .rows cimport Rows, Source, load_tile, matrix, score_tile
 from .runtime cimport (Memory, ceiling, kernels_for, new_vector, real_type, run_tasks, team_size,
                        vector_data)
@@ -51,8 +51,7 @@ cdef void add_losses(const Net* net, const Frame* frame, double* losses) noexcep
     cdef ptrdiff_t o, i, lanes = net.k.lanes
     for o in range(net.n_outputs):
         for i in range(o * lanes, (o + 1) * lanes):
-            losses[o] += (<float*>frame.sums)[i] if net.k.itemsize == 4 else (
-                <double*>frame.sums)[i]
+            losses[o] += real_at(net, frame.sums, i)
 
 
 cdef void sum_group(void* context, ptrdiff_t group, int thread) noexcept nogil:

@@ -27,6 +27,11 @@ def _doubles(values: Array) -> Array:
     return values.astype(np.float64, copy=False)
 
 
+def _diverged(result: Any) -> Any:
+    warnings.warn("The simulation diverged past all numbers.", RuntimeWarning, stacklevel=3)
+    return result
+
+
 class FeedbackModel(Model):
     """A network whose inputs are present and past values: see :class:`NARX` and :class:`Elman`.
 
@@ -119,17 +124,19 @@ class FeedbackModel(Model):
         Returns
         -------
         array of shape (n, n_outputs), or a list of them for a list of experiments
-            First the rows of `y_start`, then the free run. Thousands of rows may differ from a
-            stepper's in the last few digits, since they are run as stretches side by side.
+            First the rows of `y_start`, then the free run. It may differ from a stepper's in the
+            last few digits.
         """
+        if steps is None and (plain := self._simulate_plain(u, y_start)):
+            return plain[0] if plain[1] else _diverged(plain[0])
         listed = self._columns()[1].holds_experiments(y_start)
         results = []
         for place, (drive, start) in experiments(listed, u=u, y_start=y_start):
             with naming(place):
                 results.append(self._simulate(drive, start, steps))
-        if not all(np.isfinite(result[-1]).all() for result in results):
-            warnings.warn("The simulation diverged past all numbers.", RuntimeWarning, stacklevel=2)
-        return results if listed else results[0]
+        finite = all(np.isfinite(result[-1]).all() for result in results)
+        found = results if listed else results[0]
+        return found if finite else _diverged(found)
 
     def predict(self, u: Table, y: Table, *, horizon: int = 1) -> Any:
         """Predict each y[t] from u up to row t and y up to row ``t - horizon``.
@@ -219,15 +226,24 @@ class FeedbackModel(Model):
                 f"steps is {steps}, but u has {len(drive) - n_start} rows after those of y_start. "
                 "With inputs, leave steps out."
             )
+        drive = _doubles(drive)
+        if plain := self._simulate_plain(drive, _doubles(start)):
+            return plain[0]
         stepper = self._stepper(Record(drive[:n_start], start, None, has_missing))
         result = np.empty((len(drive), self.n_outputs))
         result[:n_start] = start
-        self._run_free(stepper, drive, result, n_start)
+        # After a warmup of steps, the result itself holds a history with no gaps.
+        whole = n_start + self._warmup
+        stepper._run(drive[n_start:whole], result[:0], result[n_start:whole], 1)
+        if plain := self._simulate_plain(drive[n_start:], result[n_start:whole]):
+            result[n_start:] = plain[0]
+        else:
+            stepper._run(drive[whole:], result[:0], result[whole:], 1)
         return result
 
-    def _run_free(self, stepper: Stepper, u: Array, y: Array, first: int) -> None:
-        """Fill y from row `first` on, where the stepper stands."""
-        stepper._run(_doubles(u[first:]), y[:0], y[first:], 1)
+    def _simulate_plain(self, u: Table, y_start: Table) -> tuple[Array, bool] | None:
+        """A quicker way for clean arrays, if there is one: the result, and whether it is finite."""
+        return None
 
     def __getstate__(self) -> dict[str, Any]:
         return {

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from .. import _memory
+from .._core import free_run
 from .._network import Network
-from .._types import Array
+from .._types import Array, Table
 from .model import FeedbackModel
 from .records import Record
-from .splicing import splice
 from .stepper import Stepper
 from .windows import bridged
 from .wiring import MOST_COLUMNS, Lags, Wiring, at_most, read_lags, taps_of
@@ -129,14 +129,9 @@ class NARX(FeedbackModel):
             past[:] = np.flip(column[first - len(past) : first])
         return stepper, first
 
-    def _run_free(self, stepper: Stepper, u: Array, y: Array, first: int) -> None:
-        if self.n_inputs and np.isfinite(y[first - self._warmup : first]).all():
-            with np.errstate(all="ignore"):
-                reached = splice(self, u, y, first)
-            if reached > first:
-                rest = Record(u, y).cut(reached - self._warmup, reached)
-                stepper, first = self._stepper(rest), reached
-        super()._run_free(stepper, u, y, first)
+    def _simulate_plain(self, u: Table, y_start: Table) -> tuple[Array, bool] | None:
+        wiring, engine = self._wiring, self._network._engine
+        return free_run.simulate(engine, wiring.n_inputs, wiring.signals, wiring.lags, u, y_start)
 
     def __getstate__(self) -> dict[str, Any]:
         lags = {"input_lags": self._input_lags, "output_lags": self._output_lags}
