@@ -20,7 +20,7 @@ FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fvisibility=hidden"]
 LINK_FLAGS = []
 if sanitizers := os.environ.get("FASTBP_SANITIZE"):
     LINK_FLAGS += [f"-fsanitize={sanitizers}"]
-    FLAGS += [*LINK_FLAGS, "-O1", "-g1", "-fno-wrapv", "-fno-sanitize-recover=all"]
+    FLAGS += [*LINK_FLAGS, "-O2", "-g1", "-fno-wrapv", "-fno-sanitize-recover=all"]
 if sys.platform == "win32":
     # MinGW's GCC does not align the stack for AVX, and its run-time DLLs are not on users' paths.
     FLAGS += ["-DMS_WIN64", "-Wa,-muse-unaligned-vector-move"]
