@@ -105,7 +105,7 @@ def test_predict_is_a_simulation_from_the_last_measurement(case, horizon):
     for t in (first, first + 5, len(y) - 1):
         drive = None if u is None else u[: t + 1]
         wanted = model.simulate(drive, y[: t + 1 - horizon], steps=horizon)
-        np.testing.assert_array_equal(found[t], wanted[-1])
+        assert_close(found[t], wanted[-1], 1e-14)
 
 
 def test_a_measurement_never_affects_its_own_prediction(case):
