@@ -58,7 +58,10 @@ def test_a_network_too_wide_for_the_stack(output):
         assert_close(jacobian(model.ctypes, X[0]), net.jacobian(X[0]), 1e-11)
 
 
-@pytest.mark.parametrize(("output", "loss"), [*LOSSES, ("linear", None), ("softmax", None)])
+@pytest.mark.parametrize(
+    ("output", "loss"),
+    [*(pair for pair in LOSSES if pair[1] in KINDS), ("linear", None), ("softmax", None)],
+)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_gradient_agrees_with_python(output, loss, weighted, isa, dtype):
     net, X, y = random_problem([4, 7, 3], 1100, output=output, bypass=True, dtype=dtype)

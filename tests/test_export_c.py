@@ -10,6 +10,7 @@ from helpers import assert_close, tolerance_for
 from portable import AWKWARD_NAMES, MODELS, far_from_zero, model_and_rows, outputs
 
 import fastbp
+from fastbp.export._c_templates import ACTIVATIONS
 
 # Each compiler sees each dtype on half of the models.
 BUILDS = [("gcc", "float64"), ("clang", "float32"), ("gcc", "float32"), ("clang", "float64")]
@@ -145,6 +146,12 @@ def test_two_models_link_into_a_cpp_program(tmp_path):
 def test_the_name_must_be_an_identifier(tmp_path, name):
     with pytest.raises(ValueError, match="C identifiers"):
         fastbp.export.to_c(fastbp.Network([1, 1]), tmp_path / "net.c", name=name)
+
+
+def test_an_activation_with_no_formula_is_named(tmp_path, monkeypatch):
+    monkeypatch.delitem(ACTIVATIONS, "sin")
+    with pytest.raises(ValueError, match="to_c is 'sin'"):
+        fastbp.export.to_c(fastbp.Network([1, 2, 1], activation="sin"), tmp_path / "net.c")
 
 
 def test_a_refusal_keeps_the_old_file(tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from .._arguments import choice
 from .._network import Network
 from .._scaling import identity
 from .._types import Array
@@ -150,7 +151,9 @@ def write_sequential(net: Network) -> nn.Sequential:
     linears = [_linear(*pair) for pair in net.to_arrays(dtype=net.dtype)]
     body: list[nn.Module] = []
     for linear, activation in zip(linears, [*net.activation, "linear"], strict=False):
-        body += [linear] if activation == "linear" else [linear, LAYERS[activation]()]
+        body.append(linear)
+        if activation != "linear":
+            body.append(LAYERS[choice("An activation for to_torch", activation, LAYERS)]())
     if net.bypass:
         body = [Bypass(nn.Sequential(*body), linears[-1])]
     after = [] if net.output == "linear" else [LAYERS[net.output]()]

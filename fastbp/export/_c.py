@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import choice
 from .._config import VERSION
 from .._ensemble import Ensemble
 from .._network import Network, read_dtype
@@ -66,6 +67,7 @@ class _Writer:
         if function == "softmax":
             self.helpers[function] = self.fill(templates.SOFTMAX)
         else:
+            choice("An activation for to_c", function, templates.ACTIVATIONS)
             formula = self.fill(templates.ACTIVATIONS[function])
             self.helpers[function] = self.fill(
                 templates.ELEMENTWISE, function=function, formula=formula

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
+from .._arguments import choice
 from .._config import VERSION
 from .._ensemble import Ensemble
 from .._network import Network, read_dtype
@@ -53,9 +54,9 @@ class _Graph:
             return add("Add", add("Relu", x), excess)
         if function == "silu" and self.dtype == np.float64:
             return add("Div", x, add("Add", add("Exp", add("Neg", x)), one))
-        return (
-            add("Mul", x, add("Sigmoid", x)) if function == "silu" else add(OPERATORS[function], x)
-        )
+        if function == "silu":
+            return add("Mul", x, add("Sigmoid", x))
+        return add(OPERATORS[choice("An activation for to_onnx", function, OPERATORS)], x)
 
     def add_member(self, member: Member) -> str:
         scaled = "X"
