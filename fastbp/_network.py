@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from ._core import sums
 from ._core.engine import Engine
 from ._core.gram import Gram
 from ._core.predict import predict as _predict
-from ._core.rows import Rows
 from ._core.vectors import aligned_zeros
 from ._dataset import Dataset, Moments, read_dataset
 from ._initialisation import initialise
@@ -250,15 +249,21 @@ class Network(Embeddable):
             inputs, names, one_row = as_matrix(X, "X", self.n_inputs, self._input_names)
             y = _predict(self._engine, inputs[0] if one_row else inputs, out, threads)
             if y is None:
-                check_finite(inputs, "X", names)
-                raise ValueError(f"X has values that overflow {self.dtype} once they are scaled.")
+                self._refuse(inputs, names)
         return y
 
     def jacobian(self, X: Table, *, threads: int | None = None) -> Array:
         """Return dy/dx, of shape (n, n_outputs, n_inputs), without the first axis for one row."""
-        inputs, one_row = self._read_inputs(X)
+        inputs, names, one_row = as_matrix(X, "X", self.n_inputs, self._input_names)
         _memory.require(inputs.size * self.n_outputs * 8, "The Jacobian", "Pass fewer rows.")
-        jacobian = passes.jacobian(self._engine, Rows(inputs), threads)
+        repeats = len(inputs) > 1 and {self.output, *self.activation} == {"linear"}
+        if repeats:
+            check_finite(inputs, "X", names)
+        jacobian = passes.jacobian(self._engine, inputs[:1] if repeats else inputs, threads)
+        if jacobian is None:
+            self._refuse(inputs, names)
+        if repeats:
+            return np.broadcast_to(jacobian, (len(inputs), *jacobian.shape[1:])).copy()
         return jacobian[0] if one_row else jacobian
 
     def backward(self, X: Table, dy: Table, *, threads: int | None = None) -> tuple[Array, Array]:
@@ -337,6 +342,10 @@ class Network(Embeddable):
         losses, gradient = sums.loss_and_gradient(self._engine, *arguments, True, threads)
         Gram(self._engine, 8, separable).build(*arguments, matrix, threads, symmetric=True)
         return float(losses.sum()), gradient, matrix
+
+    def _refuse(self, inputs: Array, names: Names) -> NoReturn:
+        check_finite(inputs, "X", names)
+        raise ValueError(f"X has values that overflow {self.dtype} once they are scaled.")
 
     def _read_inputs(self, X: Table) -> tuple[Array, bool]:
         """Checked rows, and whether they came as one flat row."""

@@ -2,85 +2,159 @@
 import numpy as np
 
 cimport numpy as cnp
+from libc.string cimport memcpy
 
 from .engine cimport Engine
-from .kernels cimport fbp_columns
-from .passes cimport Frame, Net, apply_factor, backward_channel, line, tangent
-from .predict cimport Job, run, start_tile
-from .rows cimport Rows, matrix
+from .kernels cimport FBP_LINE, FBP_OUTPUT_LINEAR, FBP_SET, fbp_columns
+from .passes cimport (Frame, Net, apply_factor, backward, backward_channel, forward, frame_bytes,
+                      line, set_real, tangent)
+from .predict cimport Job, run
+from .rows cimport Rows, load_tile, matrix, score_tile
+from .runtime cimport ceiling, new_vector, real_type
 
 cnp.import_array()
 
-
-cdef struct Slices:
-    Job job
-    fbp_columns deltas
-    ptrdiff_t output_bytes      # from one output's slice of `out` or `deltas` to the next
+# Narrow rows of the Jacobian are gathered up to this many lines, to be transposed together.
+cdef ptrdiff_t GATHERED_LINES = 96
 
 
-cdef void jacobian_by_outputs(Job* job, const Frame* frame, ptrdiff_t first,
-                              ptrdiff_t rows) noexcept nogil:
-    cdef const Net* net = &job.net
+cdef void find_slopes(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
+    cdef Net needed = job.net
+    if needed.k.pack(&job.source.x, NULL, first, rows, frame.values):
+        job.not_finite = True
+    while needed.output == FBP_OUTPUT_LINEAR and needed.n_blocks and (
+            not needed.blocks[needed.n_blocks - 1].hidden):
+        needed.n_blocks -= 1
+    forward(&needed, frame, rows, True)
+    if needed.output != FBP_OUTPUT_LINEAR:
+        score_tile(&job.net, &job.source, frame, rows, True)
+
+
+cdef inline void write_outputs(const Job* job, const char* lines, ptrdiff_t output, ptrdiff_t count,
+                               ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
+    """The derivatives of `count` outputs, from a line for each output and input."""
     cdef fbp_columns out = job.out
-    cdef ptrdiff_t o
-    start_tile(job, frame, first, rows)
+    out.data += output * job.net.n_inputs * out.column_bytes
+    out.gain += output * job.net.n_inputs
+    out.count = count * job.net.n_inputs
+    job.net.k.unpack(lines, rows, &out, first)
+
+
+cdef void by_outputs(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
+    cdef const Net* net = &job.net
+    cdef char* gathered = frame.values + frame_bytes(net, 1)
+    cdef ptrdiff_t o, place, group = GATHERED_LINES // net.n_inputs
+    find_slopes(job, frame, first, rows)
     for o in range(net.n_outputs):
-        backward_channel(net, frame, rows, o, True)
-        net.k.unpack(frame.deltas, rows, &out, first)
-        out.data += (<Slices*>job).output_bytes
-        out.gain += out.count
+        if net.output == FBP_OUTPUT_LINEAR:
+            net.k.fill(line(frame.deltas, net.raw + o), 1, 1)
+            backward(net, frame, rows, NULL, FBP_SET, True, o)
+        else:
+            backward_channel(net, frame, rows, o, True)
+        if group < 2:
+            write_outputs(job, frame.deltas, o, 1, first, rows)
+            continue
+        place = o % group
+        memcpy(line(gathered, place * net.n_inputs), frame.deltas, net.n_inputs * FBP_LINE)
+        if place == group - 1 or o == net.n_outputs - 1:
+            write_outputs(job, gathered, o - place, place + 1, first, rows)
 
 
-cdef void jacobian_by_inputs(Job* job, const Frame* frame, ptrdiff_t first,
-                             ptrdiff_t rows) noexcept nogil:
+cdef void by_inputs(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
     cdef const Net* net = &job.net
-    cdef fbp_columns out = job.out
-    cdef ptrdiff_t i
-    start_tile(job, frame, first, rows)
+    cdef char* gathered = frame.values + frame_bytes(net, 1)
+    cdef ptrdiff_t i, o
+    find_slopes(job, frame, first, rows)
     for i in range(net.n_inputs):
-        net.k.fill(frame.deltas, net.n_inputs, 0)
         net.k.fill(line(frame.deltas, i), 1, 1)
-        tangent(net, frame, rows, NULL)
-        apply_factor(net, frame, rows, False)
-        net.k.unpack(line(frame.deltas, net.raw), rows, &out, first)
-        out.data += (<Slices*>job).output_bytes
-        out.gain += out.count
+        tangent(net, frame, rows, NULL, i)
+        if net.output != FBP_OUTPUT_LINEAR:
+            apply_factor(net, frame, rows, False)
+        for o in range(net.n_outputs):
+            memcpy(line(gathered, o * net.n_inputs + i), line(frame.deltas, net.raw + o), FBP_LINE)
+    write_outputs(job, gathered, 0, net.n_outputs, first, rows)
 
 
-def jacobian(Engine engine not None, Rows rows not None, threads):
-    """dy/dx as (n, n_outputs, n_inputs), by one pass for each of whichever are fewer."""
-    cdef Slices slices_job
-    cdef Job* job = &slices_job.job
+cdef void by_lanes(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
+    """Every lane has the same row of X, and an output of its own."""
+    cdef const Net* net = &job.net
+    cdef ptrdiff_t o
+    find_slopes(job, frame, first, rows)
+    net.k.fill(line(frame.deltas, net.raw), net.n_outputs, 0)
+    for o in range(first, first + rows):
+        set_real(net, line(frame.deltas, net.raw + o), o - first, net.y_scale[o])
+    if net.output != FBP_OUTPUT_LINEAR:
+        apply_factor(net, frame, rows, True)
+    backward(net, frame, rows, NULL, FBP_SET, True)
+    net.k.unpack(frame.deltas, rows, &job.out, first)
+
+
+cdef bint fill_row_by_row(Job* job, cnp.ndarray result, threads) except -1:
+    cdef const Net* net = &job.net
+    cdef ptrdiff_t _, n_rows = job.source.n_rows, row_bytes = job.source.x.row_bytes
+    job.out = matrix(result[0], net.zeros, net.x_gain)
+    job.tile, job.source.n_rows, job.source.x.row_bytes = by_lanes, net.n_outputs, 0
+    for _ in range(n_rows):
+        run(job, 2, threads)
+        if job.not_finite:
+            return False
+        job.source.x.data += row_bytes
+        job.out.data += cnp.PyArray_STRIDE(result, 0)
+    return True
+
+
+cdef bint fill_by_tiles(Job* job, cnp.ndarray result, threads) except -1:
+    """One pass for each input or each output, whichever are fewer."""
+    cdef const Net* net = &job.net
+    cdef ptrdiff_t o, i, cells = net.n_outputs * net.n_inputs
+    constants = new_vector(2 * cells, 8)
+    cdef double* gains = <double*>cnp.PyArray_DATA(constants)
+    for o in range(net.n_outputs):
+        for i in range(o * net.n_inputs, (o + 1) * net.n_inputs):
+            gains[i], gains[cells + i] = net.y_scale[o] * net.x_gain[i - o * net.n_inputs], 0
+    job.out = matrix(result.reshape(job.source.n_rows, cells), gains + cells, gains)
+    job.tile = by_inputs if net.n_inputs < net.n_outputs else by_outputs
+    run(job, 1 + min(net.n_inputs, net.n_outputs), threads,
+        cells if net.n_inputs < net.n_outputs else GATHERED_LINES)
+    return not job.not_finite
+
+
+def jacobian(Engine engine not None, X, threads):
+    """dy/dx as (n, n_outputs, n_inputs). None if X is not finite."""
+    cdef Job job
     cdef Net* net = &job.net
     job.net = engine.bind(engine.weights)
-    job.source = rows.bind(net, (0, 0, None))
-    result = np.empty((len(rows), net.n_outputs, net.n_inputs), engine.weights.dtype)
-    gains = np.outer(engine.constants[4, :net.n_outputs], engine.constants[1, :net.n_inputs])
-    slices = result
-    job.tile = jacobian_by_outputs
-    if net.n_inputs < net.n_outputs:
-        slices, gains = result.transpose(0, 2, 1), gains.T.copy()
-        job.tile = jacobian_by_inputs
-    job.out = matrix(slices[:, 0], net.zeros, <double*>cnp.PyArray_DATA(gains))
-    slices_job.output_bytes = slices.strides[1]
-    run(job, 1 + len(gains), threads)
-    return result
+    job.source = Rows(X).bind(net, (0, 0, None))
+    cdef cnp.npy_intp[3] shape = [job.source.n_rows, net.n_outputs, net.n_inputs]
+    result = cnp.PyArray_EMPTY(3, shape, real_type(net.k), 0)
+    cdef ptrdiff_t lanes = net.k.lanes, passes = 1 + min(net.n_inputs, net.n_outputs)
+    if 2 * shape[0] * ceiling(net.n_outputs, lanes) < passes * ceiling(shape[0], lanes):
+        return result if fill_row_by_row(&job, result, threads) else None
+    return result if fill_by_tiles(&job, result, threads) else None
+
+
+cdef struct Factors:
+    Job job
+    fbp_columns deltas
+    ptrdiff_t output_bytes      # from one output's slice of `deltas` to the next
 
 
 cdef void factor_tile(Job* job, const Frame* frame, ptrdiff_t first,
                       ptrdiff_t rows) noexcept nogil:
     cdef const Net* net = &job.net
-    cdef fbp_columns deltas = (<Slices*>job).deltas
+    cdef fbp_columns deltas = (<Factors*>job).deltas
     cdef ptrdiff_t channel
     cdef int b
-    start_tile(job, frame, first, rows)
+    load_tile(net, &job.source, NULL, first, rows, frame)
+    forward(net, frame, rows, True)
+    score_tile(net, &job.source, frame, rows, True)
     net.k.unpack(frame.values, rows, &job.out, first)
     for b in range(net.n_blocks):
         net.k.fill(line(frame.deltas, net.blocks[b].inputs + net.blocks[b].n_in), 1, 0)
     for channel in range(net.n_outputs):
         backward_channel(net, frame, rows, channel, False)
         net.k.unpack(line(frame.deltas, net.n_inputs + 1), rows, &deltas, first)
-        deltas.data += (<Slices*>job).output_bytes
+        deltas.data += (<Factors*>job).output_bytes
 
 
 def factors(Engine engine not None, weights, Rows rows not None, criterion, threads):
@@ -89,8 +163,8 @@ def factors(Engine engine not None, weights, Rows rows not None, criterion, thre
     Row (r, c) of the Jacobian S J is, in that block, the outer product of inputs[r] and
     deltas[r, c]. For rows with no targets, it is the Jacobian of the scaled outputs.
     """
-    cdef Slices slices_job
-    cdef Job* job = &slices_job.job
+    cdef Factors task
+    cdef Job* job = &task.job
     cdef Net* net = &job.net
     job.net = engine.bind(weights)
     job.source = rows.bind(net, criterion)
@@ -98,8 +172,8 @@ def factors(Engine engine not None, weights, Rows rows not None, criterion, thre
     values = np.empty((len(rows), net.raw), weights.dtype)
     deltas = np.empty((len(rows), net.n_outputs, net.n_lines - skipped), weights.dtype)
     job.out = matrix(values, net.zeros, net.ones)
-    slices_job.deltas = matrix(deltas[:, 0], net.zeros, net.ones)
-    slices_job.output_bytes = deltas.strides[1]
+    task.deltas = matrix(deltas[:, 0], net.zeros, net.ones)
+    task.output_bytes = deltas.strides[1]
     job.tile = factor_tile
     run(job, 1 + net.n_outputs, threads)
     return [

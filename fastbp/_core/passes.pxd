@@ -44,9 +44,9 @@ cdef Frame lay_frame(const Net* net, char* memory) noexcept nogil
 cdef Frame open_frame(const Net* net, char* memory) noexcept nogil
 cdef void forward(const Net* net, const Frame* frame, ptrdiff_t rows, bint slopes) noexcept nogil
 cdef void backward(const Net* net, const Frame* frame, ptrdiff_t rows, char* gradient, int mode,
-                   bint to_inputs) noexcept nogil
-cdef void tangent(const Net* net, const Frame* frame, ptrdiff_t rows,
-                  const char* direction) noexcept nogil
+                   bint to_inputs, ptrdiff_t only=*) noexcept nogil
+cdef void tangent(const Net* net, const Frame* frame, ptrdiff_t rows, const char* direction,
+                  ptrdiff_t only=*) noexcept nogil
 cdef void apply_factor(const Net* net, const Frame* frame, ptrdiff_t rows,
                        bint transposed) noexcept nogil
 cdef void backward_channel(const Net* net, const Frame* frame, ptrdiff_t rows, ptrdiff_t channel,

@@ -1,5 +1,10 @@
 """Forward, backward and tangent passes over one tile, and over one row."""
+from libc.string cimport memcpy
+
 from .kernels cimport FBP_ADD, FBP_OUTPUT_SOFTMAX, FBP_SET, fbp_product
+
+cdef enum:
+    ALL = -1
 
 cdef float SINGLE_ONE = 1
 cdef double TWICE_ONE = 1
@@ -36,8 +41,11 @@ cdef Frame open_frame(const Net* net, char* memory) noexcept nogil:
 
 cdef inline void through(const Net* net, const Block* block, const char* weights, ptrdiff_t rows,
                          const char* source, char* target, bint backwards, bint biased, int mode,
-                         const char* slopes) noexcept nogil:
-    """Sends the block's lines of `source` through its weights, to its lines of `target`."""
+                         const char* slopes, ptrdiff_t only) noexcept nogil:
+    """Sends the block's lines of `source` through its weights, to its lines of `target`.
+
+    Unless `only` is ALL, the other lines count as zero.
+    """
     cdef fbp_product p
     cdef ptrdiff_t lanes = net.k.lanes
     cdef ptrdiff_t first = block.inputs if backwards else block.outputs
@@ -49,6 +57,8 @@ cdef inline void through(const Net* net, const Block* block, const char* weights
     else:
         p.m, p.k, p.a_row, p.a_step = block.n_out, block.n_in + biased, 1, block.n_out
         p.b = line(source, block.inputs)
+    if only != ALL:
+        p.k, p.a, p.b = 1, <char*>p.a + only * p.a_step * net.k.itemsize, line(<char*>p.b, only)
     p.c = line(target, first)
     p.c_row = net.k.rows_per_tile
     p.mode = mode
@@ -63,7 +73,7 @@ cdef void forward(const Net* net, const Frame* frame, ptrdiff_t rows, bint slope
     for b in range(net.n_blocks):
         block = &net.blocks[b]
         through(net, block, net.weights, rows, frame.values, frame.values, False, block.biased,
-                FBP_SET if block.biased else FBP_ADD, NULL)
+                FBP_SET if block.biased else FBP_ADD, NULL, ALL)
         if block.hidden:
             net.k.activate(block.activation, line(frame.values, block.outputs),
                            line(frame.slopes, block.outputs) if slopes else NULL,
@@ -71,8 +81,8 @@ cdef void forward(const Net* net, const Frame* frame, ptrdiff_t rows, bint slope
 
 
 cdef void backward(const Net* net, const Frame* frame, ptrdiff_t rows, char* gradient, int mode,
-                   bint to_inputs) noexcept nogil:
-    """From the deltas of the raw outputs to those of every unit, and to the gradient if given."""
+                   bint to_inputs, ptrdiff_t only=ALL) noexcept nogil:
+    """From the raw outputs' deltas, or only one's, to every unit's, and to any gradient."""
     cdef const Block* block
     cdef ptrdiff_t n_in
     cdef int b, input_mode = FBP_SET
@@ -85,18 +95,18 @@ cdef void backward(const Net* net, const Frame* frame, ptrdiff_t rows, char* gra
                         gradient + block.offset * net.k.itemsize, frame.scratch)
         if block.inputs > 0:
             through(net, block, net.weights, rows, frame.deltas, frame.deltas, True, False,
-                    FBP_SET, frame.slopes)
+                    FBP_SET, frame.slopes, ALL if block.hidden else only)
         elif to_inputs:
             through(net, block, net.weights, rows, frame.deltas, frame.deltas, True, False,
-                    input_mode, NULL)
+                    input_mode, NULL, ALL if block.hidden else only)
             input_mode = FBP_ADD
 
 
-cdef void tangent(const Net* net, const Frame* frame, ptrdiff_t rows,
-                  const char* direction) noexcept nogil:
+cdef void tangent(const Net* net, const Frame* frame, ptrdiff_t rows, const char* direction,
+                  ptrdiff_t only=ALL) noexcept nogil:
     """Leaves in the deltas how each unit moves when the weights move along `direction`.
 
-    With no direction, the inputs move instead, as their own deltas say.
+    With no direction, the input `only` moves instead, as its own delta says.
     """
     cdef const Block* block
     cdef char* slopes
@@ -109,11 +119,11 @@ cdef void tangent(const Net* net, const Frame* frame, ptrdiff_t rows,
         inputs_move = block.inputs > 0 or direction == NULL
         if direction != NULL:
             through(net, block, direction, rows, frame.values, frame.deltas, False, block.biased,
-                    mode, NULL if inputs_move else slopes)
+                    mode, NULL if inputs_move else slopes, ALL)
             mode = FBP_ADD
         if inputs_move:
             through(net, block, net.weights, rows, frame.deltas, frame.deltas, False, False, mode,
-                    slopes)
+                    slopes, only if block.inputs == 0 else ALL)
 
 
 cdef void apply_factor(const Net* net, const Frame* frame, ptrdiff_t rows,
@@ -128,9 +138,13 @@ cdef void backward_channel(const Net* net, const Frame* frame, ptrdiff_t rows, p
                            bint to_inputs) noexcept nogil:
     """Backpropagates one row of S."""
     net.k.fill(line(frame.deltas, net.raw), net.n_outputs, 0)
-    net.k.fill(line(frame.deltas, net.raw + channel), 1, 1)
-    apply_factor(net, frame, rows, True)
-    backward(net, frame, rows, NULL, FBP_SET, to_inputs)
+    if net.output == FBP_OUTPUT_SOFTMAX:
+        net.k.fill(line(frame.deltas, net.raw + channel), 1, 1)
+        apply_factor(net, frame, rows, True)
+        backward(net, frame, rows, NULL, FBP_SET, to_inputs)
+    else:  # S is diagonal
+        memcpy(line(frame.deltas, net.raw + channel), line(frame.roots, channel), FBP_LINE)
+        backward(net, frame, rows, NULL, FBP_SET, to_inputs, channel)
 
 
 cdef void forward_row(const Net* net, char* values, char* slopes) noexcept nogil:

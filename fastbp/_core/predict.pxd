@@ -14,7 +14,6 @@ cdef struct Job:
     bint not_finite
 
 
-cdef int run(Job* job, double passes, object threads) except -1
-cdef void start_tile(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows) noexcept nogil
+cdef int run(Job* job, double passes, object threads, ptrdiff_t spare_lines=*) except -1
 cdef int predict_row(const Net* net, const fbp_columns* x, const fbp_columns* y,
                      ptrdiff_t row) noexcept nogil

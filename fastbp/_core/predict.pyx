@@ -7,8 +7,8 @@ from libc.stdlib cimport free, malloc
 from .engine cimport Engine
 from .kernels cimport FBP_F32, FBP_F64, FBP_LINE, FBP_OUTPUT_LINEAR
 from .passes cimport forward, forward_row, frame_bytes, line, open_frame, work_for
-from .rows cimport describe, load_tile, score_tile
-from .runtime cimport (Memory, Task, ceiling, kernels_for, real_type, run_tasks, team_size)
+from .rows cimport describe
+from .runtime cimport Memory, Task, ceiling, kernels_for, real_type, run_tasks, team_size
 
 cnp.import_array()
 
@@ -31,24 +31,19 @@ cdef void run_tiles(void* context, ptrdiff_t task, int thread) noexcept nogil:
         first += per_tile
 
 
-cdef int run(Job* job, double passes, object threads) except -1:
+cdef int run(Job* job, double passes, object threads, ptrdiff_t spare_lines=0) except -1:
+    """Calls job.tile for every tile. Each thread's spare lines follow its frame."""
     cdef ptrdiff_t per_tile = job.net.k.rows_per_tile
     cdef double work = work_for(&job.net, job.source.n_rows) * passes
     cdef int team = team_size(threads, work)
     job.rows_per_task = per_tile * (
         1 + <ptrdiff_t>(TASK_WORK / (work_for(&job.net, per_tile) * passes)))
-    job.frame_bytes = frame_bytes(&job.net, 1)
+    job.frame_bytes = frame_bytes(&job.net, 1) + spare_lines * FBP_LINE
     cdef Memory frames = Memory(team * job.frame_bytes)
     job.frames = frames.data
     job.not_finite = False
     return run_tasks(<Task>run_tiles, NULL, job, ceiling(job.source.n_rows, job.rows_per_task),
                      work, team)
-
-
-cdef void start_tile(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
-    load_tile(&job.net, &job.source, NULL, first, rows, frame)
-    forward(&job.net, frame, rows, True)
-    score_tile(&job.net, &job.source, frame, rows, True)
 
 
 cdef int predict_row(const Net* net, const fbp_columns* x, const fbp_columns* y,

@@ -260,7 +260,7 @@ cdef void linearise(const Plan* plan, const Batch* batch, ptrdiff_t first, ptrdi
     if unit < 0:
         net.k.fill(line(frame.deltas, net.raw), net.n_outputs, 0)
         net.k.fill(line(frame.deltas, own), 1, 1)
-        backward(net, frame, rows, NULL, FBP_SET, True)
+        backward(net, frame, rows, NULL, FBP_SET, True, channel)
     else:
         if unit == 0:
             net.k.fill(line(frame.deltas, own), net.n_lines - own, 0)
