@@ -13,8 +13,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from feedback import linear_system
-from helpers import LOSSES, METHODS, ROOT, assert_close, random_problem, run_python, smooth, trained
-from reference import differences
+from helpers import METHODS, ROOT, assert_close, run_python, smooth, trained
 from scipy import sparse
 from threadpoolctl import threadpool_info
 
@@ -102,21 +101,6 @@ def test_weights_are_repeats_in_a_full_batch(kind):
     weighted = trained(X, y, sample_weight=counts, method=method, l2=0.5)[0]
     repeated = trained(X.repeat(counts, 0), y.repeat(counts), method=method, l2=0.5)[0]
     assert_close(weighted.weights, repeated.weights, 1e-10)
-
-
-@pytest.mark.parametrize(("output", "loss"), LOSSES)
-@pytest.mark.parametrize("n_outputs", [1, 5])
-def test_the_gradient_is_that_of_the_loss_for_any_number_of_outputs(output, loss, n_outputs):
-    n_outputs += output == "softmax"
-    net, X, y = random_problem([2, 3, n_outputs], 9, output=output)
-    options = {"loss": loss, "sample_weight": np.arange(9)}
-    gradient = net.gradient(X, y, **options)[1]
-
-    def value(weights):
-        net.weights = weights
-        return net.gradient(X, y, **options)[0]
-
-    assert_close(gradient, differences(value, net.weights.copy()), 1e-7)
 
 
 @pytest.mark.parametrize(("output", "row"), [("logistic", [0, 1, 1]), ("softmax", [0, 0, 1])])

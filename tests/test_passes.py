@@ -75,8 +75,10 @@ def test_every_loss_with_weights_and_missing_cells(isa, dtype, output, loss, hid
 
 @pytest.mark.parametrize(("output", "loss"), LOSSES)
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-def test_the_gradient_is_that_of_the_reported_loss(output, loss, activation):
-    net, X, y = random_problem([2, 4, 3, 2], 9, output=output, activation=activation, bypass=True)
+@pytest.mark.parametrize("n_outputs", [1, 2, 5])
+def test_the_gradient_is_that_of_the_reported_loss(output, loss, activation, n_outputs):
+    sizes = [2, 4, 3, max(n_outputs, 2) if output == "softmax" else n_outputs]
+    net, X, y = random_problem(sizes, 9, output=output, activation=activation, bypass=True)
     options = {"loss": loss, "sample_weight": np.arange(9)}
     gradient = net.gradient(X, y, **options)[1]
 
