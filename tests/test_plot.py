@@ -104,3 +104,9 @@ def test_wrong_arguments_are_named(model, frames):
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             call()
+
+
+def test_a_series_names_its_axis():
+    X, y = smooth(20)
+    ax = fastbp.plot.regression(fastbp.Network([3, 1]), X, pd.Series(y, name="yield"))
+    assert ax.get_xlabel() == "true yield"

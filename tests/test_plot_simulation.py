@@ -38,3 +38,10 @@ def test_it_takes_axes_experiments_gaps_and_a_horizon():
     assert "nan" not in fastbp.plot.simulation(model, u, y)[0, 0].get_title()
     with pytest.raises(ValueError, match="two for each output"):
         fastbp.plot.simulation(model, u, y, ax=given[0])
+
+
+def test_the_free_run_waits_for_an_output_that_is_sampled_slowly():
+    model, u, y = random_model("plain")
+    y[np.arange(len(y)) % 4 < 3] = np.nan
+    drawn = fastbp.plot.simulation(model, u, y)[0, 0].lines[1].get_ydata()
+    np.testing.assert_array_equal(drawn[4:], model.simulate(u, y[:4])[4:, 0])

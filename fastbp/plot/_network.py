@@ -10,7 +10,7 @@ from .._arguments import whole_number
 from .._ensemble import Ensemble
 from .._network import Network
 from .._types import Array
-from ._axes import axes_or_new, plain
+from ._axes import axes_or_new, plain, read_model
 
 COLOURS = {"positive": "tab:blue", "negative": "tab:red"}
 
@@ -28,10 +28,7 @@ def network(model: Network | Ensemble, *, most_units: int = 24, ax: Axes | None 
         A wider layer shows only this many units: those with the largest weights.
     ax : Axes, optional
     """
-    model = getattr(model, "model_", model)
-    net = model.members[0] if isinstance(model, Ensemble) else model
-    if not isinstance(net, Network):
-        raise TypeError(f"model must be a Network or an Ensemble, not {type(model).__name__}.")
+    model, net = read_model(model)
     most_units = whole_number("most_units", most_units, 1)
     matrices = [matrix.astype(np.float64) for matrix, _ in net._layout.split(net.weights)]
     if net.scaling is not None:

@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 
 from .._arguments import whole_number
 from .._ensemble import Ensemble
+from .._frames import is_series
 from .._network import Network
 from .._types import Array, Names, Table
-from ._axes import axes_or_new, plain
+from ._axes import axes_or_new, plain, read_model
 
 #: More points than this are drawn faint and as pixels, and get no intervals.
 CROWD = 2000
@@ -39,14 +40,13 @@ def _place(argument: str, wanted: int | str, names: Names, count: int) -> int:
 
 
 def _column(model: Network | Ensemble, X: Table, y: Table, output: int | str) -> _Column:
-    model = getattr(model, "model_", model)
-    if not isinstance(model, Network | Ensemble):
-        raise TypeError(f"model must be a Network or an Ensemble, not {type(model).__name__}.")
+    model, net = read_model(model)
     if isinstance(model, Ensemble) and model.task != "regression":
         raise ValueError("This plot is for regressions, and the model is a classifier.")
-    net = model.members[0] if isinstance(model, Ensemble) else model
     data = net._read(X, y, None)
     names = net.output_names or data.output_names
+    if names is None and net.n_outputs == 1 and is_series(y) and y.name:
+        names = (str(y.name),)
     place = _place("output", output, names, net.n_outputs)
     seen = ~np.isnan(data.y[:, place])
     if not seen.any():
@@ -112,7 +112,9 @@ def residuals(
 
     Parameters
     ----------
-    model, X, y, output, ax
+    X : array or frame of shape (n, n_inputs)
+    y : array or frame of shape (n, n_outputs), or (n,)
+    model, output, ax
         As for :func:`regression`.
     against : int or str, optional
         The column of X for the horizontal axis. By default that shows the prediction.

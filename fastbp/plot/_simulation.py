@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from .._arguments import whole_number
 from .._types import Array, Table
 from ..dynamics.model import FeedbackModel
-from ..dynamics.records import read_records
+from ..dynamics.records import Record, read_records
 from ._axes import plain
 
 #: White noise stays within this many standard errors at 95% of the lags.
@@ -45,8 +45,8 @@ def simulation(
     Parameters
     ----------
     model : NARX or Elman
-    u, y : arrays or frames, or lists of them, as for ``predict``
-        Several experiments are drawn end to end.
+    u, y : arrays or frames of shapes (n, n_inputs) and (n, n_outputs), or lists of them
+        As for ``predict``. Several experiments are drawn end to end.
     horizon : int, optional
         Draw predictions so many steps ahead instead of the free run.
     start : int, optional
@@ -68,7 +68,7 @@ def simulation(
     runs = []
     for record in records:
         if horizon is None:
-            first = next(iter(model._starts(record)), model.warmup) if start is None else start
+            first = _fewest_rows(model, record) if start is None else start
             run = model.simulate(record.u, record.y[: whole_number("start", first)])
             run[:first] = np.nan
         else:
@@ -97,14 +97,18 @@ def simulation(
     return axes
 
 
+def _fewest_rows(model: FeedbackModel, record: Record) -> int:
+    begun = model._begin(record)
+    return max(model.warmup, begun[1] if begun else 0)
+
+
 def _grid(ax: Any, n_outputs: int) -> Array:
     if ax is None:
         from matplotlib import pyplot
 
         size = (10, 0.6 + 2.6 * n_outputs)
-        ax = pyplot.subplots(n_outputs, 2, figsize=size, width_ratios=[3, 1], layout="constrained")[
-            1
-        ]
+        figure = pyplot.figure(figsize=size, layout="constrained")
+        ax = figure.subplots(n_outputs, 2, width_ratios=[3, 1])
     axes = np.array(ax, dtype=object)
     if axes.size != 2 * n_outputs or not all(isinstance(each, Axes) for each in axes.flat):
         raise ValueError(f"ax must hold Axes in the shape ({n_outputs}, 2): two for each output.")
