@@ -8,6 +8,7 @@ import pytest
 from helpers import rmse, run_python, smooth
 from sklearn.datasets import load_iris
 from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastbp
@@ -159,3 +160,15 @@ def test_predict_keeps_scikit_learns_checks_and_messages(n_members):
     for model, rows in ((plain, frame), (named, X)):
         with pytest.warns(UserWarning, match="feature names"):
             model.predict(rows)
+
+
+@pytest.mark.parametrize("given", [{"alpha": -1}, {"alpha": "none"}, {"solver": "newton"}])
+def test_a_bad_parameter_is_named_as_it_was_given(given):
+    with pytest.raises(ValueError, match=f"^{next(iter(given))} "):
+        MLPRegressor(**given).fit(*smooth(20))
+
+
+def test_a_column_name_stays_text_in_html():
+    X, y = smooth(20)
+    estimator = MLPRegressor(4, **QUICK).fit(pd.DataFrame(X, columns=["<blink>", "b", "c"]), y)
+    assert "<blink>" not in estimator_html_repr(estimator)

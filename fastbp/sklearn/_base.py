@@ -10,13 +10,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _frames
-from .._arguments import whole_number
+from .._arguments import choice, number, whole_number
 from .._core.rows import is_readable
 from .._ensemble import Ensemble
 from .._inputs import as_numbers, as_weights
 from .._online import OnlineLearner
 from .._types import Array, Names, Table
 from ..auto import fit
+from ..training.methods import METHODS, Method
 
 #: Sparse formats whose values scikit-learn can check; it converts the others.
 SPARSE = ("csr", "csc", "coo")
@@ -64,7 +65,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "model_")
 
     def _choices(self) -> dict[str, Any]:
-        """The parameters in `fit`'s spelling."""
+        """The parameters in `fit`'s spelling. Those that it renames are checked under their own."""
+        if not isinstance(self.solver, Method | None):
+            choice("solver", self.solver, ["auto", *METHODS])
+        if isinstance(self.alpha, str):
+            choice("alpha", self.alpha, ["auto", "evidence"])
+        elif self.alpha is not None:
+            number("alpha", self.alpha)
         activation = self.activation
         if isinstance(activation, list | tuple):
             activation = ["linear" if name == "identity" else name for name in activation]

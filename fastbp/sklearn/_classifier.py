@@ -105,7 +105,10 @@ threads, verbose
     def partial_fit(
         self, X: Table, y: Table, classes: Table = None, sample_weight: Table = None
     ) -> "MLPClassifier":
-        """Train for one epoch on these rows. The first call needs all the `classes`."""
+        """Train for one epoch on X (n, n_features) and y (n,) or (n, n_labels).
+
+        The first call needs all the `classes`, unless y is an indicator matrix.
+        """
         if isinstance(self.class_weight, str):
             raise ValueError(
                 "class_weight='balanced' needs all the rows at once. For partial_fit, give a dict."
@@ -140,5 +143,5 @@ threads, verbose
         return self._ask(X, Ensemble.predict_proba)[0]
 
     def predict_log_proba(self, X: Table) -> Array:
-        """Return the logarithm of `predict_proba`."""
+        """Return the logarithm of `predict_proba`, of shape (n, n_classes)."""
         return np.log(np.maximum(self.predict_proba(X), sys.float_info.min))

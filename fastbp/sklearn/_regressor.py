@@ -49,7 +49,10 @@ class MLPRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
     @available_if(takes_batches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Table, y: Table, sample_weight: Table = None) -> "MLPRegressor":
-        """Train for one epoch on these rows. The first hundred or so rows set the scaling."""
+        """Train for one epoch on X (n, n_features) and y (n,) or (n, n_outputs).
+
+        The first hundred or so rows set the scaling.
+        """
         X, y = self._validate(X, y, reset=not hasattr(self, "model_"), sample_weight=sample_weight)
         learn_batch(self, X, y, "linear", sample_weight, None)
         return self
