@@ -10,6 +10,7 @@ html_theme = "furo"
 default_role = "code"
 myst_heading_anchors = 3
 autodoc_member_order = "bysource"
+autodoc_mock_imports = ["torch"]
 autodoc_typehints = "none"
 # Shapes such as (n, n_inputs) in a type are prose, not references.
 napoleon_use_param = napoleon_use_rtype = False
