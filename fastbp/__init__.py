@@ -21,6 +21,7 @@ from ._scaling import Scaling
 if TYPE_CHECKING:
     from . import convert as convert
     from . import dask as dask
+    from . import dynamics as dynamics
     from . import export as export
     from . import plot as plot
     from . import sklearn as sklearn
@@ -67,7 +68,7 @@ _HOMES = {
     **dict.fromkeys(["NARX", "Elman", "identify"], "dynamics"),
     **dict.fromkeys(["CG", "LBFGS", "LM", "SCG", "SGD", "Adam", "Rprop"], "training.methods"),
 }
-_SUBMODULES = ("convert", "dask", "export", "plot", "sklearn")
+_SUBMODULES = ("convert", "dask", "dynamics", "export", "plot", "sklearn")
 
 
 def __dir__() -> list[str]:

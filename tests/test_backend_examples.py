@@ -40,6 +40,25 @@ def test_pytorch_differentiates(tmp_path):
     assert share == pytest.approx(0.9, abs=0.03)
 
 
+def test_a_missing_library_names_its_extra(tmp_path):
+    code = """
+        import sys, fastbp, pytest
+        sys.modules.update(dict.fromkeys(["distributed", "matplotlib", "onnx", "sklearn", "torch"]))
+        net = fastbp.Network([1, 1])
+        for extra, use in {
+            "dask": lambda: fastbp.dask.train(net, [0], [0]),
+            "onnx": lambda: fastbp.export.to_onnx(net, "net.onnx"),
+            "plot": lambda: fastbp.plot,
+            "sklearn": lambda: fastbp.sklearn,
+            "torch": lambda: fastbp.convert.to_torch(net),
+        }.items():
+            with pytest.raises(ImportError) as caught:
+                use()
+            print(f'pip install "fastbp[{extra}]"' in str(caught.value))
+    """
+    assert run_python(code, cwd=tmp_path).stdout.split() == ["True"] * 5
+
+
 def test_adapters_import_their_library_only_when_used(tmp_path):
     code = """
         import sys, fastbp

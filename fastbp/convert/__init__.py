@@ -3,6 +3,7 @@
 from typing import Any, Literal, overload
 
 from .._ensemble import Ensemble
+from .._extras import needing
 from .._network import Network
 
 __all__ = ["from_sklearn", "from_torch", "to_torch"]
@@ -50,7 +51,8 @@ def from_torch(sequential: Any) -> Network:
     Network
         With copies of the weights: float64 if any of them is, and else float32.
     """
-    from ._torch import read_sequential
+    with needing("torch"):
+        from ._torch import read_sequential
 
     return read_sequential(sequential)
 
@@ -67,6 +69,7 @@ def to_torch(net: Network) -> Any:
             f"to_torch takes a Network, not {type(net).__name__}. Convert an Ensemble's members "
             "one by one."
         )
-    from ._torch import write_sequential
+    with needing("torch"):
+        from ._torch import write_sequential
 
     return write_sequential(net)

@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from .._extras import needing
 from .._network import Network
 from .._types import Table
 from ..training import loop
@@ -46,8 +47,9 @@ def train(
     started = time.perf_counter()
     if not isinstance(net, Network):
         raise TypeError(f"fastbp.dask.train takes a Network, not {type(net).__name__}.")
-    from ._cluster import connected
-    from ._job import check_request, shard_job
+    with needing("dask"):
+        from ._cluster import connected
+        from ._job import check_request, shard_job
 
     checked = loop.options_for(options, resume, net.weights)
     check_request(net, X, checked)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._extras import needing
 from .._files import replacing
 from .._types import PathLike
 
@@ -47,7 +48,8 @@ def to_onnx(model: Any, path: PathLike, *, dtype: Any = None) -> None:
     dtype : {"float64", "float32"}, optional
         Of the input, the output and the arithmetic. By default, the model's.
     """
-    from ._onnx import graph_of
+    with needing("onnx"):
+        from ._onnx import graph_of
 
     content = graph_of(model, dtype).SerializeToString()
     with replacing(path) as file:

@@ -1,15 +1,13 @@
 """Pictures of runs and models. Each function draws on `ax`, or on a new figure, and returns it."""
 
-try:
-    import matplotlib as _matplotlib  # noqa: F401
-except ImportError as error:
-    raise ImportError("fastbp.plot needs Matplotlib: pip install matplotlib") from error
+from .._extras import needing
 
-from ._history import history
-from ._network import network
-from ._predictions import regression, residuals
-from ._simulation import simulation
-from ._surface import WeightPath, error_surface
+with needing("plot"):
+    from ._history import history
+    from ._network import network
+    from ._predictions import regression, residuals
+    from ._simulation import simulation
+    from ._surface import WeightPath, error_surface
 
 __all__ = [
     "WeightPath",
