@@ -166,7 +166,10 @@ class Ensemble(Embeddable):
     def predict_interval(
         self, X: Table, *, level: float = 0.95, threads: int | None = None
     ) -> tuple[Array, Array]:
-        """Return ``(low, high)``, which hold a new measurement with probability `level`."""
+        """Return ``(low, high)``, which hold a new measurement with probability `level`.
+
+        Each has the shape of `predict`.
+        """
         reach = normal.half_width(number("level", level, positive=True, below=1))
         inputs, one_row = self._members[0]._read_inputs(X)
         low, high = (np.empty((len(inputs), self.n_outputs)) for _ in range(2))
