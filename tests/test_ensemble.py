@@ -242,3 +242,5 @@ def test_saved_ensembles_still_open():
     classifier = fastbp.load(ROOT / "tests" / "saved" / "ensemble-classes-1.npz")
     assert_close(classifier.predict_proba(x)[0], [0.9204267002739166, 0.0795732997260834], 1e-12)
     assert classifier.predict(x).tolist() == ["high"]
+    both = fastbp.load(ROOT / "tests" / "saved" / "ensemble-draws-1.npz")
+    assert_close(np.ravel(both.predict_interval(x)), [-0.281651040455677, 0.380932069779010], 1e-6)

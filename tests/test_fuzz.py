@@ -4,6 +4,7 @@ A checksum stops nearly all damage to the bytes, so the tree is also changed and
 properly, as a hostile writer would. FASTBP_FUZZ_ROUNDS lengthens the run.
 """
 
+import contextlib
 import copy
 import os
 import random
@@ -62,7 +63,10 @@ def use(model):
             u, np.zeros((rows - 3, model.n_outputs)), steps=None if model.n_inputs else 3
         )
     else:
-        model.predict(np.zeros((5, getattr(model, "members", [model])[0].n_inputs)))
+        model.predict(np.zeros((5, model.n_inputs)))
+        if isinstance(model, fastbp.Ensemble):
+            with contextlib.suppress(ValueError):
+                model.predict_interval(np.zeros((5, model.n_inputs)))
 
 
 def fuzz(path):

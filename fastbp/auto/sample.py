@@ -95,7 +95,8 @@ def read_sample(
     points = _refine(np.zeros(len(rows), np.int64), (column[rows] for column in data.X.T))
     targets = (column[rows] for column in data.y.T)
     copies = _refine(points, chain(targets, [] if codes is None else [codes]))
-    first = np.unique(copies, return_index=True)[1]
+    first = np.empty(copies.max() + 1, np.int64)
+    first[copies] = np.arange(len(copies))  # any copy of a row will do
     weights = np.bincount(copies, None if data.weights is None else data.weights[rows])
     if _are_coincidences(points[first], data.y, rows[first], weights):
         pieces = (weights / max(1, weights.sum() / MOST_OBSERVATIONS)).astype(np.int64).clip(1)
@@ -139,7 +140,9 @@ def _refine(codes: Array, columns: Table) -> Array:
         if codes.max() + 1 == len(codes):
             break
         ranks = np.unique(column, return_inverse=True)[1]
-        codes = np.unique(codes * len(codes) + ranks, return_inverse=True)[1]
+        if codes.any():
+            ranks = np.unique(codes * len(codes) + ranks, return_inverse=True)[1]
+        codes = ranks
     return codes
 
 

@@ -19,10 +19,24 @@ OUTLIER_DEVIATIONS = 6
 OUTLIER_SHARE = 0.02
 #: Errors below this, in scaled units, are rounding.
 SMALLEST_ERROR = 1e-24
+#: A normal distribution's deviation, over the median of its absolute values.
+DEVIATIONS_PER_MEDIAN = 1.4826
 
 
 def robust_deviation(residuals: Array) -> float:
-    return 1.4826 * float(np.median(np.abs(residuals))) if residuals.size else 0.0
+    return DEVIATIONS_PER_MEDIAN * float(np.median(np.abs(residuals))) if residuals.size else 0.0
+
+
+def _quantiles(values: Array, seen: Array, shares: list[float]) -> Array:
+    """Of each column's values that are seen, or 0. `np.nanquantile` loops over the columns."""
+    ordered = np.sort(np.where(seen, values, np.inf), axis=0)
+    ordered[0, ~seen.any(axis=0)] = 0
+    places = np.outer(shares, (seen.sum(axis=0) - 1).clip(0))
+    below, above = (
+        np.take_along_axis(ordered, side(places).astype(np.int64), axis=0)
+        for side in (np.floor, np.ceil)
+    )
+    return below + (places % 1) * (above - below)
 
 
 class Scores:
@@ -47,11 +61,10 @@ class Scores:
     def _tame_outliers(self) -> None:
         means = list(self.means.values())
         best = min(means, key=lambda mean: (self.weights * np.abs(mean - self.targets)).sum())
-        reach = np.zeros(self.targets.shape[1])
-        for column, seen in enumerate(self.weights.T > 0):
-            if len(sizes := np.abs(best - self.targets)[seen, column]):
-                worst = np.quantile(sizes, 1 - OUTLIER_SHARE)
-                reach[column] = max(OUTLIER_DEVIATIONS * robust_deviation(sizes), worst)
+        median, worst = _quantiles(
+            np.abs(best - self.targets), self.weights > 0, [0.5, 1 - OUTLIER_SHARE]
+        )
+        reach = np.maximum(OUTLIER_DEVIATIONS * DEVIATIONS_PER_MEDIAN * median, worst)
         low, high = np.min(means, axis=0) - reach, np.max(means, axis=0) + reach
         self.fair_targets = self.targets.clip(low, high)
 

@@ -1,14 +1,12 @@
 """The normal distribution, accurate in the tails."""
 
 import math
+from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
 
 from .._types import Array
-
-_erf = np.vectorize(math.erf, otypes=[np.float64])
-_erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
 
 def half_width(level: float) -> float:
@@ -26,6 +24,11 @@ def probability_between(low: Array, high: Array) -> Array:
     far = np.where(mirrored, -low, high) / math.sqrt(2)
     tail = near > 0.5
     result = np.empty(near.shape)
-    result[tail] = _erfc(near[tail]) - _erfc(far[tail])
-    result[~tail] = _erf(far[~tail]) - _erf(near[~tail])
+    result[tail] = _each(math.erfc, near[tail]) - _each(math.erfc, far[tail])
+    result[~tail] = _each(math.erf, far[~tail]) - _each(math.erf, near[~tail])
     return result / 2
+
+
+def _each(function: Callable[[float], float], vector: Array) -> Array:
+    """NumPy has no erf, and `np.vectorize` goes through arrays of objects."""
+    return np.fromiter(map(function, vector.data), np.float64, len(vector))
