@@ -3,7 +3,6 @@
 import copy
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -20,6 +19,8 @@ FLOAT32_LIMIT = 1e-4
 #: A first penalty that costs the starting weights this share of their loss might flatten a wiggly
 #: function for good. It is then tried for so many steps against one this much weaker.
 DOUBTFUL_SHARE, TRIAL_STEPS, WEAKER = 0.2, 30, 1e-2
+#: The weaker one can still grow, so the first must lead by this much log evidence to be kept.
+DECISIVE = 4.0
 
 
 class EvidenceStepper(LMStepper):
@@ -41,8 +42,9 @@ class EvidenceStepper(LMStepper):
     def step(self, objective: Objective, point: Point) -> Point | None:
         first = self.damping is None and point.prior.l2 == evidence.FIRST_L2
         if first and objective.penalty(point.weights) > DOUBTFUL_SHARE * point.loss:
-            priors = point.prior, replace(point.prior, l2=WEAKER * point.prior.l2)
-            objective.set_prior(max(priors, key=partial(self._try, objective, point)))
+            strong, weak = point.prior, replace(point.prior, l2=WEAKER * point.prior.l2)
+            lead = self._try(objective, point, strong) - self._try(objective, point, weak)
+            objective.set_prior(weak if lead < DECISIVE else strong)
             point, self.l2 = objective.at(point.weights), objective.prior.l2
         return self._advance(objective, point)
 
