@@ -2,16 +2,24 @@
 #ifndef FBP_TRIANGULAR_H
 #define FBP_TRIANGULAR_H
 
-#include "simd.h"
+#include "products.h"
 
 static int substitute(const void *upper, void *inverse_diagonal, void *lines)
 {
     const real *u = upper;
     real *inverse = inverse_diagonal, *block = lines;
     for (int i = 0; i < LINE; i++) {
+        /* The rows above a band of rows reach it in one product. */
+        const int band = i - i % BLOCK_ROWS;
+        if (i && i == band)
+            product(&(fbp_product){
+                .m = smaller(BLOCK_ROWS, LINE - i), .n = LINE, .k = i,
+                .a = u + i, .a_row = 1, .a_step = LINE, .b = block,
+                .c = block + i * LINE, .c_row = LINE, .mode = FBP_SUBTRACT,
+            });
         vec row[LINE_VECTORS];
         UNROLL for (int v = 0; v < LINE_VECTORS; v++) row[v] = load(block + i * LINE + v * LANES);
-        for (int k = 0; k < i; k++)
+        for (int k = band; k < i; k++)
             UNROLL for (int v = 0; v < LINE_VECTORS; v++)
                 row[v] -= u[k * LINE + i] * load(block + k * LINE + v * LANES);
         if (u == block) {

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 #: Needs below this are granted without asking the system, which takes longer than they do.
-SMALL = 16 * 2**20
+SMALL = 32 * 2**20
 
 
 def _fields(path: Path) -> dict[str, int]:

@@ -174,6 +174,41 @@ def test_cholesky(isa, n):
         assert not cholesky.factor(upper, spoiled, 2)
 
 
+@pytest.mark.parametrize(
+    ("shared", "n_groups", "size"), [(0, 3, 5), (0, 9, 40), (7, 50, 3), (70, 4, 100), (600, 20, 17)]
+)
+def test_cholesky_with_groups_that_do_not_touch(isa, shared, n_groups, size):
+    n, random = shared + n_groups * size, np.random.default_rng(shared)
+    groups = np.arange(shared, n).reshape(size, n_groups).T
+    matrix, shift, vector = np.zeros((n, n)), 0.1 + random.random(n), 1e-60 * random.random(n)
+    for group in groups:
+        used = np.r_[:shared, group]
+        root = random.standard_normal((len(used), 20))
+        matrix[np.ix_(used, used)] += root @ root.T / n_groups
+    inverse, cholesky = np.linalg.inv(matrix + np.diag(shift)), Cholesky(n, groups)
+    upper = np.where(np.tri(n, k=-1, dtype=bool), np.nan, matrix)
+    for single, tolerance in ((True, 2e-3), (False, 1e-10)):
+        solutions = []
+        for threads in (1, 2):
+            assert cholesky.factor(upper, shift, threads, single)
+            solutions.append(cholesky.solve(vector))
+        assert np.array_equal(*solutions)
+        assert_close(1e60 * solutions[0], 1e60 * inverse @ vector, tolerance)
+    assert_close(cholesky.inverse_diagonal(2), inverse.diagonal(), 1e-10)
+    assert cholesky.log_determinant() == pytest.approx(-np.linalg.slogdet(inverse)[1])
+
+
+@pytest.mark.parametrize("sizes", [[70, 3, 90], [2, 5, 60], [30, 4, 7]], ids=str)
+@pytest.mark.parametrize("n_rows", [1, 2, 100])
+@pytest.mark.parametrize(("activation", "output"), [("tanh", "softmax"), ("linear", "linear")])
+def test_each_way_to_the_jacobian(isa, sizes, n_rows, activation, output):
+    net, X, _ = random_problem(sizes, n_rows, activation=activation, output=output, bypass=True)
+    assert_close(net.jacobian(X), Reference(net).jacobians(X)[1], 1e-12)
+    X[-1, 1] = np.nan
+    with pytest.raises(ValueError, match=f"NaN in row {n_rows - 1}, column 1"):
+        net.jacobian(X)
+
+
 def test_the_thread_count_never_changes_a_bit(dtype):
     net, X, y = random_problem([9, 30, 8, 3], 5000, dtype=dtype)
 

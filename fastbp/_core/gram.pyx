@@ -15,6 +15,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from libc.string cimport memset
 
 from .engine cimport Engine
 from .kernels cimport fbp_gram_part, fbp_kernels, fbp_pairs
@@ -38,6 +39,7 @@ cdef struct Part:
     const ptrdiff_t* input_places
     const ptrdiff_t* delta_places
     const double* factors
+    bint diagonal               # whether only the factors on the diagonal count
 
 cdef struct Job:
     Net net
@@ -111,6 +113,10 @@ cdef void assemble_row(const Job* job, const Part* part, ptrdiff_t i) noexcept n
         places, factors = part.delta_places + h * n_k, part.factors + h * n_k
         for j in range(i if part.first == part.second else 0, n_j):
             sums = part.sums.sums + part.input_places[i * n_j + j]
+            if part.diagonal:
+                memset(row + j * n_k, 0, n_k * sizeof(double))
+                row[j * n_k + h] = sums[places[h]] * factors[h]
+                continue
             for k in range(n_k):
                 row[j * n_k + k] = sums[places[k]] * factors[k]
 
@@ -211,7 +217,8 @@ cdef class Gram:
         factors = np.empty((first.n_out, second.n_out))
         job.parts[job.n_parts] = Part(
             sums.whole, first, second, <ptrdiff_t*>cnp.PyArray_DATA(sums.first_places),
-            <ptrdiff_t*>cnp.PyArray_DATA(delta_places), <double*>cnp.PyArray_DATA(factors))
+            <ptrdiff_t*>cnp.PyArray_DATA(delta_places), <double*>cnp.PyArray_DATA(factors),
+            factored and not first.hidden)
         job.n_parts += 1
         self.row_work += sums.row_work
         self.plans.append((sums, delta_places, factors, factored))
@@ -237,7 +244,7 @@ cdef class Gram:
             elif part.second.hidden:
                 np.einsum("ho,ko->hk", V * scale, V, out=factors)
             else:
-                factors[:] = V * scale if part.first.hidden else np.diag(scale)
+                factors[:] = V * scale if part.first.hidden else scale
             part += 1
 
     def build(self, weights, Rows rows not None, criterion, out, threads, bint symmetric=False):

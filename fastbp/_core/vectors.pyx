@@ -21,6 +21,11 @@ def aligned_zeros(ptrdiff_t n, cnp.dtype dtype not None):
     return zeros
 
 
+def reused_matrix(ptrdiff_t n):
+    """An uninitialised float64 square, in memory that an earlier one may have faulted in."""
+    return new_vector(n * n, 8).reshape(n, n)
+
+
 def aligned_copy(cnp.ndarray vector not None):
     cdef cnp.ndarray copy = new_vector(cnp.PyArray_SIZE(vector), cnp.PyArray_ITEMSIZE(vector))
     memcpy(cnp.PyArray_DATA(copy), reals(vector, copy), cnp.PyArray_NBYTES(copy))

@@ -19,6 +19,8 @@ class Costs:
     product_work: float | None = None
     #: The shape of each block of weights; None if the problem has no factors.
     shapes: list[tuple[int, int]] | None = None
+    #: A row for each output, of the weights that reach no other; None if the curvature mixes them.
+    own_weights: Array | None = None
 
 
 class Problem(ABC):

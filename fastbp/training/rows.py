@@ -50,12 +50,20 @@ class RowProblem(Problem):
         self._grams[weights.itemsize].build(weights, self.data.rows, criterion, out, self.threads)
 
     def costs(self) -> Costs:
-        n = len(self.penalised)
+        return self._costs
+
+    @cached_property
+    def _costs(self) -> Costs:
+        n, layout, own = len(self.penalised), self.net._layout, None
+        if self.n_outputs > 1 and layout.output != "softmax":
+            shared = sum(rows * columns for rows, columns in layout.shapes[: len(layout.sizes) - 2])
+            own = np.arange(shared, n).reshape(-1, self.n_outputs).T
         return Costs(
             gram_work=n * n / 3,
             gram_bytes=Gram.bytes_needed(self.net._engine, self._separable),
             product_work=5 * n + 40 * sum(self.net.sizes),
-            shapes=self.net._layout.shapes,
+            shapes=layout.shapes,
+            own_weights=own,
         )
 
     def observed_weights(self) -> Array:

@@ -31,7 +31,9 @@ def choose_solver(name: str, problem: Problem, n_rows: int, *, exact: bool) -> s
         return prices[candidate].work + (AFFORDABLE_WORK if candidate == MatrixFree.name else 0)
 
     fitting = (n for n in sorted(prices, key=work) if _memory.fits(prices[n].memory / MEMORY_SHARE))
-    chosen = next(fitting, min(prices, key=lambda candidate: prices[candidate].memory))
+    if chosen := next(fitting, None):
+        return chosen
+    chosen = min(prices, key=lambda candidate: prices[candidate].memory)
     way_out = "LM(solver='matrix_free'), " if chosen != MatrixFree.name and not exact else ""
     _memory.require(
         prices[chosen].memory,

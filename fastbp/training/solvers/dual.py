@@ -44,7 +44,7 @@ class Dual(Solver):
         if shapes is None:
             return None
         rows, m = float(problem.n_rows), float(problem.n_rows * problem.n_outputs)
-        n_in, n_out = np.sum(shapes, axis=0)
+        n_in, n_out = map(sum, zip(*shapes, strict=True))
         n = len(problem.penalised)
         work = 2 * rows * rows * n_in + m * m * (3 * n_out + 300 * len(shapes)) + m**3 / 2
         memory = 28 * m * m + 24 * (rows * n_in + m * n_out) + 64 * n
