@@ -7,8 +7,11 @@
 #define REAL_TYPE BY_DTYPE(FBP_F32, FBP_F64)
 #define OTHER_TYPE BY_DTYPE(FBP_F64, FBP_F32)
 #define HALVES (LANES / DOUBLE_LANES)
-/* Processors do not foresee a walk across columns, so it is fetched this many ahead. */
-#define COLUMNS_AHEAD 8
+/* Processors foresee neither partial loads nor many columns at once. So each column is fetched this
+ * many rows ahead, and short rows this many bytes past the next tile. */
+#define ROWS_AHEAD (2 * LINE)
+#define BYTES_AHEAD 1024
+#define SHORT_ROW_BYTES 256
 
 /* The address need not exist. */
 INLINE void fetch(const char *p, ptrdiff_t bytes)
@@ -127,7 +130,7 @@ INLINE uvec pack_columns(const fbp_columns *from, int type, int rescale, ptrdiff
             const char *p = column + r * float_bytes(type);
             const vec x = type == REAL_TYPE ? load_part((const real *)p, n)
                                             : load_scaled(p, type, n, offsets, gains);
-            fetch(p, COLUMNS_AHEAD * from->column_bytes);
+            fetch(p, ROWS_AHEAD * float_bytes(type));
             check |= finish_line(from, rescale, c,
                                  n == LANES ? x : choose(first_lanes(n), x, splat(x[0])), tile + r);
         }
@@ -196,6 +199,36 @@ INLINE int is_scaled(const fbp_columns *from)
     return 0;
 }
 
+/* Whether several whole rows fit in one vector. They are then moved together, as if they had the
+ * next power of two of columns. */
+INLINE int is_dense_and_narrow(const fbp_columns *columns)
+{
+    return LANES >= 8 && columns->type == REAL_TYPE && columns->count <= LANES / 2 &&
+           columns->column_bytes == sizeof(real) &&
+           columns->row_bytes == columns->count * (ptrdiff_t)sizeof(real);
+}
+#define BY_WIDTH(f, columns, ...)                                       \
+    (columns->count <= 2   ? f(columns, 2, __VA_ARGS__)                 \
+     : columns->count <= 4 ? f(columns, smaller(4, LANES), __VA_ARGS__) \
+                           : f(columns, LANES / 2, __VA_ARGS__))
+
+INLINE uvec pack_narrow(const fbp_columns *from, const int width, const real *values, ptrdiff_t rows,
+                        real *tile)
+{
+    const int group = LANES / width, count = (int)from->count, rescale = is_scaled(from);
+    const ivec lane = lane_numbers(), by_columns = lane % group * count + lane / group;
+    uvec check = {0};
+    for (ptrdiff_t r = 0; r < rows; r += LANES) {
+        vec v[LANES];
+        UNROLL for (int i = 0; i < width; i++)
+            v[i] = permute(load_part(values + (r + i * group) * count, group * count), by_columns);
+        transpose_groups(v, width);
+        UNROLL for (int c = 0; c < width; c++)
+            if (c < count) check |= finish_line(from, rescale, c, v[c], tile + r);
+    }
+    return check;
+}
+
 static int pack(const fbp_columns *given, const int64_t *index, ptrdiff_t first, ptrdiff_t rows,
                 void *tile)
 {
@@ -204,6 +237,14 @@ static int pack(const fbp_columns *given, const int64_t *index, ptrdiff_t first,
     if (floating && !index && from->row_bytes == float_bytes(type))
         return any_nan((vec)(type == REAL_TYPE ? pack_columns(from, REAL_TYPE, 1, first, rows, tile)
                                                : pack_columns(from, OTHER_TYPE, 0, first, rows, tile)));
+
+    if (!index && from->row_bytes <= SHORT_ROW_BYTES) {
+        const char *start = from->data + first * from->row_bytes;
+        for (ptrdiff_t at = 0; at < rows * from->row_bytes; at += FBP_ALIGNMENT)
+            fetch(start, rows * from->row_bytes + BYTES_AHEAD + at);
+        if (is_dense_and_narrow(from) && rows % LANES == 0)
+            return any_nan((vec)BY_WIDTH(pack_narrow, from, (const real *)start, rows, tile));
+    }
 
     /* The padding repeats a row. The entries after it are only fetched ahead. */
     const char *row[LINE + LANES];
@@ -229,6 +270,26 @@ INLINE vec unscaled(vec v, const fbp_columns *to, ptrdiff_t c)
     return narrow(halves);
 }
 
+/* Returns the rows that it wrote: those that fill whole vectors. */
+INLINE ptrdiff_t unpack_narrow(const fbp_columns *to, const int width, const real *tile,
+                               ptrdiff_t rows, real *values)
+{
+    const int group = LANES / width, count = (int)to->count;
+    /* row = lane / count, for these small numbers */
+    const ivec lane = lane_numbers(), row = lane * (255 / count + 1) >> 8;
+    const ivec by_rows = (lane - row * count) * group + row;
+    ptrdiff_t r = 0;
+    for (; r + LANES <= rows; r += LANES) {
+        vec v[LANES];
+        UNROLL for (int c = 0; c < width; c++)
+            v[c] = c < count ? unscaled(load(tile + c * LINE + r), to, c) : splat(0);
+        transpose_groups(v, width);
+        UNROLL for (int i = 0; i < width; i++)
+            store_part(values + (r + i * group) * count, permute(v[i], by_rows), group * count);
+    }
+    return r;
+}
+
 static void unpack(const void *lines, ptrdiff_t rows, const fbp_columns *to, ptrdiff_t first)
 {
     const real *tile = lines;
@@ -239,6 +300,7 @@ static void unpack(const void *lines, ptrdiff_t rows, const fbp_columns *to, ptr
             for (ptrdiff_t c = 0; c < to->count; c++)
                 store((real *)(data + c * to->column_bytes) + r,
                       unscaled(load(tile + c * LINE + r), to, c));
+    else if (is_dense_and_narrow(to)) r = BY_WIDTH(unpack_narrow, to, tile, rows, (real *)data);
     else if (to->type == REAL_TYPE && to->column_bytes == sizeof(real))
         for (; r + LANES <= rows; r += LANES)
             for (ptrdiff_t c = 0; c < to->count; c += LANES) {

@@ -80,7 +80,8 @@ INLINE ptrdiff_t vectors_for(ptrdiff_t count) { return (size_t)(count + LANES - 
 INLINE vec splat(real x) { return (vec){EACH_LANE(LANE_VALUE, x)}; }
 INLINE vec load(const real *p) { return *(const unaligned_vec *)p; }
 INLINE void store(real *p, vec v) { *(unaligned_vec *)p = v; }
-INLINE ivec first_lanes(ptrdiff_t n) { return (ivec){EACH_LANE(LANE_NUMBER, 0)} < (integer)n; }
+INLINE ivec lane_numbers(void) { return (ivec){EACH_LANE(LANE_NUMBER, 0)}; }
+INLINE ivec first_lanes(ptrdiff_t n) { return lane_numbers() < (integer)n; }
 
 INLINE vec choose(ivec mask, vec yes, vec no)
 {
@@ -228,20 +229,35 @@ INLINE void add_to_doubles(double *sums, vec v, int n)
 #define OTHER_LANE(i, s) ((i) & (s) ? LANES + (i) - (s) : (i) + (s))
 #define STAGES (LANES == 2 ? 1 : LANES == 4 ? 2 : LANES == 8 ? 3 : 4)
 
-/* Transposes LANES vectors. Stage s swaps bit s of the vector's number and of the lane's. The
- * widest goes first, so the compiler drops most of the work when few results are used. */
-INLINE void transpose(vec *v)
+/* Lane i of the result is lane from[i] % LANES of v. */
+INLINE vec permute(vec v, ivec from)
+{
+#if defined(__clang__)
+    vec result;
+    UNROLL for (int i = 0; i < LANES; i++) result[i] = v[from[i] & (LANES - 1)];
+    return result;
+#else
+    return __builtin_shuffle(v, from);
+#endif
+}
+
+/* Transposes n vectors of n groups of lanes each; n is a constant power of two. Each stage swaps
+ * one bit of the vector's number and of the group's. The widest goes first, so the compiler drops
+ * most of the work when few results are used. */
+INLINE void transpose_groups(vec *v, const int n)
 {
     UNROLL for (int stage = STAGES - 1; stage >= 0; stage--) {
-        const int s = 1 << stage;
-        UNROLL for (int i = 0; i < LANES; i++) {
-            if (i & s) continue;
-            const vec a = v[i], b = v[i | s];
+        const int s = 1 << stage, bit = s * n / LANES;
+        UNROLL for (int i = 0; i < n; i++) {
+            if (!bit || i & bit) continue;
+            const vec a = v[i], b = v[i | bit];
             v[i] = SHUFFLE_BY(a, b, LOW_LANE, s);
-            v[i | s] = SHUFFLE_BY(a, b, HIGH_LANE, s);
+            v[i | bit] = SHUFFLE_BY(a, b, HIGH_LANE, s);
         }
     }
 }
+
+INLINE void transpose(vec *v) { transpose_groups(v, LANES); }
 
 /* Lane i of the result is the sum of the lanes of v[i], for i < n, a constant. Destroys v. */
 INLINE vec sum_each(vec *v, int n)

@@ -121,6 +121,16 @@ def test_a_network_too_wide_for_the_stack_predicts_one_row(dtype):
     assert_close(net.predict(X[0]), Reference(net).predict(X)[0], tolerance_for(dtype))
 
 
+@pytest.mark.parametrize("width", range(1, 10))
+def test_narrow_rows_move_as_wide_ones_do(isa, dtype, width):
+    net, X, _ = random_problem([width, 3, width], 100, dtype=dtype)
+    X, out = np.array(X, dtype), np.zeros((100, 2 * width), dtype)[:, ::2]
+    assert np.array_equal(net.predict(X), net.predict(np.asfortranarray(X), out=out))
+    X[63, -1] = np.inf
+    with pytest.raises(ValueError, match="infinity in row 63"):
+        net.predict(X)
+
+
 @given(
     sizes=st.lists(st.integers(1, 20), min_size=2, max_size=4),
     n_rows=st.integers(1, 140),
