@@ -14,7 +14,7 @@ from . import _memory
 from ._files import replacing
 from ._types import Array, PathLike
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_ARRAYS = 20_000
 MOST_HEADER_BYTES = 64 * 2**20
 #: The zip reader indexes every entry before any can be checked, so the index has a limit too.
@@ -31,7 +31,14 @@ def _bytes_of(values: Array) -> memoryview:
     return values.reshape(-1).view(np.uint8).data
 
 
-def _checksum(text: str, arrays: dict[str, Array]) -> str:
+def _checksum(text: str, archive: zipfile.ZipFile) -> str:
+    """zipfile holds each entry to its CRC, so those stand for the arrays."""
+    entries = (entry for entry in archive.infolist() if entry.filename != "header.npy")
+    parts = sorted(f"{entry.filename} {entry.file_size} {entry.CRC}" for entry in entries)
+    return hashlib.sha256("\n".join([text, *parts]).encode()).hexdigest()
+
+
+def _checksum_of_version_1(text: str, arrays: dict[str, Array]) -> str:
     digest = hashlib.sha256(text.encode())
     for name, values in sorted(arrays.items()):
         digest.update(f"{name}{values.dtype.str}{values.shape}".encode())
@@ -52,15 +59,16 @@ def write(path: PathLike, kind: str, state: dict[str, Any]) -> None:
         return {"array": name}
 
     text = json.dumps([kind, state], default=refer, allow_nan=False)
-    header = {"format": "fastbp", "version": FORMAT_VERSION, "sha256": _checksum(text, arrays)}
-    # `text` is the pair [kind, model], so the model need not be encoded again.
-    model = text[len(json.dumps([kind])) : -1]
-    encoded = f'{json.dumps(header | {"kind": kind})[:-1]}, "model":{model}}}'.encode()
-    if len(arrays) >= MOST_ARRAYS or len(encoded) > MOST_HEADER_BYTES:
+    if len(arrays) >= MOST_ARRAYS or len(text) > MOST_HEADER_BYTES:
         raise ValueError("The model has more parts or names than a file may hold.")
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, values in {"header": np.frombuffer(encoded, np.uint8), **arrays}.items():
+        for name, values in arrays.items():
             _write_array(archive, name, values)
+        header = {"format": "fastbp", "version": FORMAT_VERSION, "sha256": _checksum(text, archive)}
+        # `text` is the pair [kind, model], so the model need not be encoded again.
+        model = text[len(json.dumps([kind])) : -1]
+        encoded = f'{json.dumps(header | {"kind": kind})[:-1]}, "model":{model}}}'.encode()
+        _write_array(archive, "header", np.frombuffer(encoded, np.uint8))
 
 
 def _write_array(archive: zipfile.ZipFile, name: str, values: Array) -> None:
@@ -99,9 +107,9 @@ def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
     header = json.loads(_read_array(archive, entry).tobytes())
     if header["format"] != "fastbp":
         raise ValueError("it has no fastbp header")
-    if header["version"] != FORMAT_VERSION:
+    if header["version"] not in (1, FORMAT_VERSION):
         raise ValueError(
-            f"it has format version {header['version']!r}, and this fastbp reads version "
+            f"it has format version {header['version']!r}, and this fastbp reads up to "
             f"{FORMAT_VERSION}; upgrade fastbp if the file is newer"
         )
     return header
@@ -125,7 +133,9 @@ def read(file: Any) -> tuple[str, dict[str, Any]]:
             if entry.filename != "header.npy"
         }
     text = json.dumps([header["kind"], header["model"]], allow_nan=False)
-    if _checksum(text, arrays) != header["sha256"]:
+    is_old = header["version"] == 1
+    checksum = _checksum_of_version_1(text, arrays) if is_old else _checksum(text, archive)
+    if checksum != header["sha256"]:
         raise ValueError("its checksum does not match, so it was changed after saving")
     if not all(np.isfinite(values).all() for values in arrays.values()):
         raise ValueError("it holds NaN or infinity")

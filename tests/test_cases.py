@@ -188,6 +188,12 @@ def test_a_model_of_each_kind_is_kept():
     assert {fastbp.load(path)._kind for path in SAVED} == set(KINDS)
 
 
+@pytest.mark.parametrize("name", ["network", "ensemble-draws", "narx", "elman"])
+def test_each_format_version_gives_the_same_model(name):
+    models = [fastbp.load(ROOT / "tests" / "saved" / f"{name}-{version}.npz") for version in (1, 2)]
+    np.testing.assert_equal(*(model.__getstate__() for model in models))
+
+
 def exercise(folder):
     """Load a model of each kind, and write what it predicts, its C, and what it learns next."""
     os.mkdir(folder)

@@ -105,8 +105,8 @@ def test_altered_and_newer_files(saved):
     rewrite(saved, array_0=npy(weights + 1))
     with pytest.raises(ValueError, match="changed after saving"):
         fastbp.load(saved)
-    rewrite(saved, header=npy(np.frombuffer(json.dumps(header | {"version": 2}).encode(), "u1")))
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+    rewrite(saved, header=npy(np.frombuffer(json.dumps(header | {"version": 3}).encode(), "u1")))
+    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
         fastbp.load(saved)
 
 
