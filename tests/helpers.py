@@ -12,6 +12,10 @@ import pytest
 import fastbp
 
 ROOT = Path(__file__).resolve().parents[1]
+#: AddressSanitizer reserves terabytes, so no cap on memory can be set.
+SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
+#: What every limit on time is multiplied by.
+SLOWDOWN = 20 if SANITIZED else 1
 METHODS = ["lm", "sgd", "adam", "rprop", "cg", "scg", "lbfgs"]
 LOSSES = [
     ("linear", "squared"),
@@ -78,7 +82,7 @@ def run_python(code, *, cwd, check=True, **environment):
         env=os.environ | {"PYTHONPATH": paths} | environment,
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=300 * SLOWDOWN,
     )
     assert done.returncode == 0 or not check, done.stdout + done.stderr
     return done

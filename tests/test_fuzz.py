@@ -12,7 +12,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import ROOT, run_python
+from helpers import ROOT, SANITIZED, run_python
 
 import fastbp
 from fastbp import _archive
@@ -99,9 +99,9 @@ def fuzz(path):
 )
 def test_damaged_files_are_refused_or_usable(tmp_path, path):
     code = f"""
-        import os, resource, test_fuzz
+        import resource, test_fuzz
         resource.setrlimit(resource.RLIMIT_CPU, ({30 + ROUNDS // 10},) * 2)
-        if "asan" not in os.environ.get("LD_PRELOAD", ""):
+        if not {SANITIZED}:
             resource.setrlimit(resource.RLIMIT_DATA, (2**29,) * 2)
         print(test_fuzz.fuzz({str(path)!r}))
     """

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from feedback import linear_system
-from helpers import ROOT, assert_close, data_table, rmse, run_python
+from helpers import ROOT, SLOWDOWN, assert_close, data_table, rmse, run_python
 from scipy.signal import lfilter
 
 import fastbp
@@ -114,7 +114,7 @@ def test_max_time_cuts_the_search_short(seconds):
     u, y = valve(30_000, 3, 0)
     started = time.perf_counter()
     model = fastbp.identify(u, y, max_time=seconds)
-    assert time.perf_counter() - started < 5
+    assert time.perf_counter() - started < 5 * SLOWDOWN
     assert error_on(model, u, y) < 0.5
 
 

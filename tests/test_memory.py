@@ -1,20 +1,16 @@
 """Jobs under a memory cap: those that fit run, and the others are refused before they allocate."""
 
-import os
 import sys
 
 import numpy as np
 import pytest
-from helpers import run_python, smooth, trained
+from helpers import SANITIZED, run_python, smooth, trained
 
 from fastbp import _memory
 from fastbp._dataset import read_dataset
 from fastbp.training import split
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or "asan" in os.environ.get("LD_PRELOAD", ""),
-    reason="caps and measures memory as plain Linux does",
-)
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 
 
 def run_capped(megabytes, code, folder):
@@ -28,7 +24,10 @@ def run_capped(megabytes, code, folder):
         from helpers import random_problem, smooth, trained
         trained(*smooth(), method=LM("dual"))
         used = lambda: _fields(Path("/proc/self/status"))["VmData"] * 1024
-        resource.setrlimit(resource.RLIMIT_DATA, (used() + {megabytes} * 10**6,) * 2)
+        if {SANITIZED}:  # fastbp is told the cap, and nothing enforces it
+            fastbp._memory.available = lambda: {megabytes} * 10**6
+        else:
+            resource.setrlimit(resource.RLIMIT_DATA, (used() + {megabytes} * 10**6,) * 2)
     """
     settings = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "1"}
     return run_python(preamble + code, cwd=folder, **settings).stdout.split()
@@ -88,6 +87,7 @@ def test_a_memory_map_is_read_in_place(tmp_path, stored):
     (tmp_path / "table.npy").unlink()
 
 
+@pytest.mark.skipif(SANITIZED, reason="AddressSanitizer holds freed memory back")
 def test_a_thousand_fits_leave_memory_flat(tmp_path):
     code = """
         X, y = smooth()

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import METHODS, ROOT, random_problem, run_python, smooth, trained
+from helpers import METHODS, ROOT, SLOWDOWN, random_problem, run_python, smooth, trained
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastbp import LM
@@ -135,7 +135,7 @@ def test_ctrl_c_interrupts_one_long_iteration(tmp_path, sizes, n_rows, method):
         try:
             fastbp.train(net, X, X[:, 0], resume=report, max_iter=9, threads=1)
         except KeyboardInterrupt as error:
-            print(time.process_time() - start < 1.5, error.report.iterations)
+            print(time.process_time() - start < {1.5 * SLOWDOWN}, error.report.iterations)
         assert np.array_equal(net.weights, before)
     """
     assert run_python(code, cwd=tmp_path).stdout.split() == ["True", "0"]
