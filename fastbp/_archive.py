@@ -12,6 +12,7 @@ import numpy as np
 
 from . import _memory
 from ._files import replacing
+from ._inputs import is_finite
 from ._types import Array, PathLike
 
 FORMAT_VERSION = 2
@@ -52,7 +53,7 @@ def write(path: PathLike, kind: str, state: dict[str, Any]) -> None:
     def refer(values: object) -> dict[str, str]:
         if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf":
             raise TypeError(f"A model file cannot hold {values!r}.")
-        if not np.isfinite(values).all():
+        if not is_finite(values):
             raise ValueError("The model holds NaN or infinity, so it was not saved.")
         name = f"array_{len(arrays)}"
         arrays[name] = np.asarray(values, values.dtype.newbyteorder("<"), order="C")
@@ -137,7 +138,7 @@ def read(file: Any) -> tuple[str, dict[str, Any]]:
     checksum = _checksum_of_version_1(text, arrays) if is_old else _checksum(text, archive)
     if checksum != header["sha256"]:
         raise ValueError("its checksum does not match, so it was changed after saving")
-    if not all(np.isfinite(values).all() for values in arrays.values()):
+    if not all(map(is_finite, arrays.values())):
         raise ValueError("it holds NaN or infinity")
     # Each array can be named once, so a small file cannot describe a huge model.
     kind, state = json.loads(

@@ -7,6 +7,7 @@ import numpy as np
 
 from . import _frames, _memory
 from ._core.rows import is_readable
+from ._core.vectors import is_surely_finite
 from ._types import Array, Names, Table
 
 #: Cells looked at in one go, which bounds the temporary arrays.
@@ -69,6 +70,8 @@ def as_matrix(
 
     A vector is a column of rows, unless several columns are expected.
     """
+    if is_readable(data) and data.ndim == 2 and data.shape[1] == n_columns:
+        return data, None, False
     labels = _frames.row_labels(data) if wanted and len(wanted) > 1 else None
     values, names = as_numbers(data, name, wanted)
     if values.ndim > 2:
@@ -97,12 +100,18 @@ def row_of(row: int | np.integer) -> str:
     return f"row {first_row.get() + row}"
 
 
+def is_finite(values: Array) -> bool:
+    return is_surely_finite(values) or bool(np.isfinite(values).all())
+
+
 def place_of(row: int, column: int, names: Names) -> str:
     return f"{row_of(row)}, column {names[column] if names else column!r}"
 
 
 def check_finite(values: Array, name: str, names: Names, *, allow_nan: bool = False) -> bool:
     """Refuse infinity, and NaN unless it is allowed. Returns whether there is any NaN."""
+    if is_surely_finite(values):
+        return False
     has_nan = False
     for first, chunk in chunks(values) if values.dtype.kind == "f" else ():
         if np.isfinite(chunk).all():

@@ -13,7 +13,7 @@ from ._core import sums
 from ._core.engine import Engine
 from ._core.gram import Gram
 from ._core.predict import predict as _predict
-from ._core.vectors import aligned_zeros
+from ._core.vectors import aligned_zeros, is_surely_finite
 from ._dataset import Dataset, Moments, read_dataset
 from ._initialisation import initialise
 from ._inputs import as_matrix, check_finite
@@ -310,9 +310,9 @@ class Network(Embeddable):
             self._engine, self._weights, data.rows, chosen.criterion(), True, threads
         )
         # An input that is not finite spoils the gradient of each weight that it feeds.
-        if not np.isfinite(gradient[: self.n_inputs * self.sizes[1] : self.sizes[1]]).all():
+        if not is_surely_finite(gradient[: self.n_inputs * self.sizes[1]]):
             check_finite(data.X, "X", data.input_names)
-        return float(losses.sum()), gradient
+        return sum(losses.tolist()), gradient
 
     def normal_equations(
         self,
@@ -341,7 +341,7 @@ class Network(Embeddable):
         arguments = weights, data.rows, chosen.criterion()
         losses, gradient = sums.loss_and_gradient(self._engine, *arguments, True, threads)
         Gram(self._engine, 8, separable).build(*arguments, matrix, threads, symmetric=True)
-        return float(losses.sum()), gradient, matrix
+        return sum(losses.tolist()), gradient, matrix
 
     def _refuse(self, inputs: Array, names: Names) -> NoReturn:
         check_finite(inputs, "X", names)

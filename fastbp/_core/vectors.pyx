@@ -1,16 +1,17 @@
 """Arithmetic on vectors as long as the weights: one pass each, no temporaries and no BLAS."""
 cimport numpy as cnp
 from cython cimport floating
-from libc.math cimport sqrt
+from libc.math cimport isfinite, sqrt
 from libc.string cimport memcpy, memset
 
-from .kernels cimport FBP_SET
-from .runtime cimport kernels_for, new_vector, real_type, vector_data
+from .kernels cimport FBP_SET, fbp_kernels
+from .runtime cimport ceiling, kernels_for, new_vector, real_type, run_tasks, vector_data
 
 cnp.import_array()
 
 cdef enum:
     WIDEST_VECTOR = 8
+    SCANNED = 1 << 16
     PIECE = 1024  # doubles that stay in the first cache
 
 
@@ -49,6 +50,35 @@ cdef double inner(const double* a, const double* b, ptrdiff_t n) noexcept nogil:
 cpdef double dot(a, b) except? -1:
     """Of two float64 vectors."""
     return inner(doubles(a, len(a)), doubles(b, len(a)), len(a))
+
+
+cdef struct Scan:
+    const fbp_kernels* k
+    const char* data
+    ptrdiff_t n
+    bint doubtful
+
+
+cdef void scan_piece(void* context, ptrdiff_t piece, int thread) noexcept nogil:
+    cdef Scan* scan = <Scan*>context
+    cdef const char* start = scan.data + piece * SCANNED * scan.k.itemsize
+    cdef double[WIDEST_VECTOR] squares
+    cdef float single
+    scan.k.row_forward(start, min(<ptrdiff_t>SCANNED, scan.n - piece * SCANNED), start, 1, NULL,
+                       squares)
+    memcpy(&single, squares, 4)
+    scan.doubtful |= not isfinite(single if scan.k.itemsize == 4 else squares[0])
+
+
+def is_surely_finite(cnp.ndarray values not None):
+    """By the sums of squares, in one pass. False also if those overflow or there are gaps."""
+    if not (cnp.PyArray_TYPE(values) in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT64)
+            and cnp.PyArray_ISONESEGMENT(values) and cnp.PyArray_ISBEHAVED_RO(values)):
+        return False
+    cdef Scan scan = Scan(kernels_for(cnp.PyArray_ITEMSIZE(values)),
+                          <char*>cnp.PyArray_DATA(values), cnp.PyArray_SIZE(values), False)
+    run_tasks(scan_piece, NULL, &scan, ceiling(scan.n, SCANNED), 100.0 * scan.n, 1)
+    return not scan.doubtful
 
 
 def norm(a):

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._blas import one_blas_thread
 from .._core.vectors import aligned_copy
+from .._inputs import is_finite
 from .._types import Array
 from . import stopping
 from .evidence import FIRST_L2
@@ -49,7 +50,7 @@ def options_for(arguments: dict[str, Any], resume: Report | None, weights: Array
     """The checked options of a call of `train` on a model with these weights."""
     if not weights.flags.writeable:
         raise ValueError("A member of an ensemble is read-only. Train its copy().")
-    if not np.isfinite(weights).all():
+    if not is_finite(weights):
         raise ValueError("The model's weights hold NaN or infinity. Start from finite ones.")
     if resume is not None:
         if not isinstance(resume, Report):

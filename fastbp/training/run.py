@@ -5,8 +5,7 @@ import math
 import zlib
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
+from .._inputs import is_finite
 from .._types import Array
 from .methods import LM
 from .methods.base import Stepper
@@ -76,6 +75,6 @@ class Run:
         self.records.append(entries)
         self.progress.append(lowest)
         self.point, self.iterations = point, self.iterations + 1
-        if improved and (point.losses is not None or np.isfinite(point.weights).all()):
+        if improved and (point.losses is not None or is_finite(point.weights)):
             self.best, self.best_score = point, score
             self.best_iteration = self.patience_from = self.iterations
