@@ -37,8 +37,9 @@ typedef struct {
 } fbp_columns;
 
 /* c[i][j] (mode) (sum over p < k of a[i * a_row + p * a_step] * b[p][j]), for i < m and j < n.
- * b is a run of lines, so n is at most rows_per_tile. If `slopes` is not NULL, the result is then
- * multiplied by that tile; it may be c itself. Exactly n reals of each row of c are touched. */
+ * b is a run of lines, so n is at most rows_per_tile; or else its rows, padded to whole vectors, are
+ * `b_gap` reals further apart than lines. If `slopes` is not NULL, the result is then multiplied by
+ * that tile; it may be c itself. Exactly n reals of each row of c are touched. */
 typedef struct {
     ptrdiff_t m, n, k;
     const void *a;
@@ -48,6 +49,7 @@ typedef struct {
     ptrdiff_t c_row;
     int mode;
     const void *slopes;
+    ptrdiff_t b_gap;
 } fbp_product;
 
 typedef struct {

@@ -17,12 +17,13 @@ INLINE void product_block(const fbp_product *p, const int m, const int nv, const
                           const real *a, real *c, const real *slopes)
 {
     const ptrdiff_t a_row = m == TALL_ROWS ? 1 : p->a_row, a_step = p->a_step, c_row = p->c_row;
-    const real *b = p->b, *const end = b + p->k * LINE;
+    const ptrdiff_t b_row = LINE + p->b_gap;
+    const real *b = p->b, *const end = b + p->k * b_row;
     vec sum[TALL_ROWS][BLOCK_VECTORS];
     UNROLL for (int i = 0; i < m; i++)
         UNROLL for (int v = 0; v < nv; v++) sum[i][v] = splat(0);
 
-    for (; b < end; b += LINE, a += a_step) {
+    for (; b < end; b += b_row, a += a_step) {
         vec line[BLOCK_VECTORS];
         UNROLL for (int v = 0; v < nv; v++) line[v] = load(b + v * LANES);
         UNROLL for (int i = 0; i < m; i++) {
@@ -99,7 +100,7 @@ static void product(const fbp_product *whole)
         if (k && p.mode == FBP_SET) p.mode = FBP_ADD;
         for (ptrdiff_t j = 0; j < whole->n; j += width) {
             p.n = smaller(whole->n - j, width);
-            p.b = (const real *)whole->b + k * LINE + j;
+            p.b = (const real *)whole->b + k * (LINE + p.b_gap) + j;
             p.c = (real *)whole->c + j;
             p.slopes = whole->slopes && last ? (const real *)whole->slopes + j : NULL;
             product_sweep(&p);

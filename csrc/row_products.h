@@ -22,24 +22,27 @@ INLINE vec dot_lanes(const real *a, const real *b, ptrdiff_t n)
     return sum;
 }
 
-/* nv vectors of outputs, a constant; the last has `tail` lanes. Two chains hide the latency. */
+INLINE void add_input(real x, const real *w, const int nv, ptrdiff_t tail, vec *sum)
+{
+    UNROLL for (int v = 0; v < nv; v++)
+        sum[v] += x * (v < nv - 1 ? load(w + v * LANES) : load_part(w + v * LANES, tail));
+}
+
+/* nv vectors of outputs, a constant; the last has `tail` lanes. Several chains hide the latency. */
 INLINE void row_strip(const real *x, ptrdiff_t n_in, const real *w, ptrdiff_t n_out, const int nv,
                       ptrdiff_t tail, const real *start, real *out)
 {
-    vec sum[2][4];
-    UNROLL for (int v = 0; v < nv; v++) {
-        sum[0][v] = start ? load_part(start + v * LANES, v < nv - 1 ? LANES : tail) : splat(0);
-        sum[1][v] = splat(0);
-    }
-    for (ptrdiff_t i = 0; i < n_in; i += 2)
-        UNROLL for (int chain = 0; chain < 2; chain++) {
-            if (i + chain == n_in) break;
-            const real *line = w + (i + chain) * n_out;
-            UNROLL for (int v = 0; v < nv; v++)
-                sum[chain][v] += x[i + chain] * (v < nv - 1 ? load(line + v * LANES)
-                                                            : load_part(line + v * LANES, tail));
-        }
-    UNROLL for (int v = 0; v < nv; v++) store(out + v * LANES, sum[0][v] + sum[1][v]);
+    const int chains = nv <= 2 ? 4 : 2;
+    vec sum[4][4] = {{{0}}};
+    UNROLL for (int v = 0; v < nv; v++)
+        if (start) sum[0][v] = load_part(start + v * LANES, v < nv - 1 ? LANES : tail);
+    for (; n_in >= chains; n_in -= chains)
+        UNROLL for (int c = 0; c < chains; c++, w += n_out) add_input(*x++, w, nv, tail, sum[c]);
+    UNROLL for (int c = 0; c < chains - 1; c++)
+        if (c < n_in) add_input(x[c], w + c * n_out, nv, tail, sum[c + 1]);
+    UNROLL for (int v = 0; v < nv; v++)
+        store(out + v * LANES, chains == 2 ? sum[0][v] + sum[1][v]
+                                           : (sum[0][v] + sum[1][v]) + (sum[2][v] + sum[3][v]));
 }
 
 static void row_forward(const void *x, ptrdiff_t n_in, const void *weights, ptrdiff_t n_out,
@@ -61,20 +64,30 @@ static void row_forward(const void *x, ptrdiff_t n_in, const void *weights, ptrd
     }
 }
 
+/* Lane u < n is the dot product of the deltas with row u of w. */
+INLINE vec dot_rows(const real *w, ptrdiff_t n, const real *deltas, ptrdiff_t n_out)
+{
+    const ptrdiff_t last = (vectors_for(n_out) - 1) * LANES, tail = n_out - last;
+    vec dots[LANES], delta = load_part(deltas + last, tail);
+    UNROLL for (int u = 0; u < LANES; u++)
+        dots[u] = u < n ? load_part(w + u * n_out + last, tail) * delta : splat(0);
+    for (ptrdiff_t j = 0; j < last; j += LANES) {
+        delta = load(deltas + j);
+        UNROLL for (int u = 0; u < LANES; u++)
+            if (u < n) dots[u] += load(w + u * n_out + j) * delta;
+    }
+    return sum_each(dots, LANES);
+}
+
 static void row_backward(const void *weights, ptrdiff_t n_in, const void *deltas, ptrdiff_t n_out,
                          const void *slopes, void *out)
 {
     for (ptrdiff_t i = 0; i < n_in; i += LANES) {
         const real *w = (const real *)weights + i * n_out;
         const ptrdiff_t n = smaller(n_in - i, LANES);
-        vec sums;
-        if (n_out == 1) sums = load_part(w, n) * *(const real *)deltas;
-        else {
-            vec dots[LANES];
-            UNROLL for (int u = 0; u < LANES; u++)
-                dots[u] = u < n ? dot_lanes(w + u * n_out, deltas, n_out) : splat(0);
-            sums = sum_each(dots, LANES);
-        }
+        const vec sums = n_out == 1   ? load_part(w, n) * *(const real *)deltas
+                         : n == LANES ? dot_rows(w, LANES, deltas, n_out)
+                                      : dot_rows(w, n, deltas, n_out);
         store((real *)out + i, slopes ? sums * load((const real *)slopes + i) : sums);
     }
 }

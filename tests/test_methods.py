@@ -57,10 +57,13 @@ def test_a_quadratic_is_solved_to_rounding(method, l2):
     assert_close(net.weights, exact, 1e-12)
 
 
-@pytest.mark.parametrize("batch_size", [1, 2, 3, 10, 32, 66, None])
+@pytest.mark.parametrize(
+    ("hidden", "batch_size"),
+    [*(([19, 5], size) for size in (1, 2, 3, 10, 32, 66, None)), ([70, 1, 230], 4)],
+)
 @pytest.mark.parametrize("name", ["sgd", "momentum", "adam"])
-def test_steps_follow_the_published_updates(isa, dtype, name, batch_size):
-    net, X, y = random_problem([3, 19, 5, 2], 70, dtype=dtype, bypass=True, output="softmax")
+def test_steps_follow_the_published_updates(isa, dtype, name, hidden, batch_size):
+    net, X, y = random_problem([3, *hidden, 2], 70, dtype=dtype, bypass=True, output="softmax")
     weights, l2, size = net.weights.astype(float), 0.7, batch_size or 70
     penalised, row_weights = net._layout.penalised(), 0.5 + np.arange(70) % 2
     mean = square = steps = 0

@@ -79,7 +79,7 @@ cdef void look_ahead(const Job* job, ptrdiff_t position, ptrdiff_t steps) noexce
         for panel in range(feed.panels):
             p = fbp_product(steps, min(width, feed.block.n_out - panel * width), far + 1, job.taps,
                             1, width, line(feed.far, panel * (far + 1)), line(feed.sums, panel),
-                            feed.panels * width, FBP_SET, NULL)
+                            feed.panels * width, FBP_SET, NULL, 0)
             run.net.k.product(&p)
 
 

@@ -68,7 +68,7 @@ cdef int solve_block(const Job* job, ptrdiff_t first, ptrdiff_t i, char* column)
     first = max(first, top(job, i))
     cdef fbp_product p = fbp_product(
         job.width, job.width, (i - first) * job.width, block_of(job, upper, first), 1, job.width,
-        block_of(job, column, first), block_of(job, column, i), job.width, FBP_SUBTRACT, NULL)
+        block_of(job, column, first), block_of(job, column, i), job.width, FBP_SUBTRACT, NULL, 0)
     if i > first:
         job.k.product(&p)
     return job.k.substitute(block_of(job, upper, i), job.inverse + i * FBP_LINE,

@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t, uint64_t
 from .engine cimport Engine
 from .kernels cimport FBP_ADD, FBP_SET, fbp_kernels, fbp_update
 from .passes cimport (Block, Frame, Net, backward, backward_row, forward, forward_row, frame_bytes,
-                      lay_frame, line, open_frame, work_for)
+                      gradient_of_rows, lay_frame, line, open_frame, real_at, set_real, work_for)
 from .rows cimport Rows, Source, load_tile, locate, score_tile
 from .runtime cimport (Memory, ceiling, kernels_for, parallel_for, real_type, run_tasks, team_size,
                        vector_data)
@@ -21,8 +21,8 @@ cdef extern from *:
     void __builtin_prefetch(const void*) noexcept nogil
 
 cdef enum:
-    # Up to this many rows leave most lanes of a tile empty, so they go one by one.
-    FEW_ROWS = 2
+    # In a network with fewer weights, a row alone costs mostly its calls and their waits.
+    FEWEST_WEIGHTS = 1000
     # Rows whose losses are summed in the network's dtype.
     ROWS_PER_TASK = 1024
     # Shuffled rows are fetched this far ahead.
@@ -121,11 +121,11 @@ cdef class Updater:
 
 cdef struct Job:
     Net net
-    Source source
+    Source source, targets      # the second has no inputs
     Rule* rule
     Frame frame
     const int64_t* order
-    ptrdiff_t n_rows, batch_size, batches_per_task
+    ptrdiff_t n_rows, batch_size, batches_per_task, few_rows
     char* row_buffers
     char* gradient
     double* losses
@@ -146,23 +146,36 @@ cdef inline void fetch_ahead(const Job* job, ptrdiff_t first, ptrdiff_t stop) no
         __builtin_prefetch(job.source.y.data + row * job.source.y.row_bytes)
 
 
-cdef inline void add_row(const Job* job, ptrdiff_t position, int mode) noexcept nogil:
+cdef inline void run_rows(const Job* job, ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
+    """A few rows, each with its units on the lanes. They share the lanes only for the loss."""
     cdef const Net* net = &job.net
     cdef const Frame* frame = &job.frame
-    cdef ptrdiff_t raw = net.row_raw * net.k.itemsize
+    cdef ptrdiff_t r, o, size = net.k.itemsize, row_bytes = net.row_length * size
     cdef char* values = job.row_buffers
-    cdef char* deltas = values + net.row_length * net.k.itemsize
-    cdef int64_t row = locate(&job.source, job.order[position])
-    fetch_ahead(job, position + LOOK_AHEAD, position + LOOK_AHEAD + 1)
-    net.k.read_row(&job.source.x, row, values, 1)
-    net.k.read_row(&job.source.y, row, frame.targets, net.k.rows_per_tile)
-    if job.source.weights.data != NULL:
-        net.k.read_row(&job.source.weights, row, frame.row_weights, 1)
-    forward_row(net, values, deltas)
-    net.k.spread(values + raw, net.n_outputs, line(frame.values, net.raw))
-    score_tile(net, &job.source, frame, 1, False)
-    net.k.collect(line(frame.deltas, net.raw), net.n_outputs, deltas + raw)
-    backward_row(net, values, deltas, deltas, job.gradient, mode)
+    cdef char* deltas = values + rows * row_bytes
+    cdef int64_t row
+    fetch_ahead(job, first + LOOK_AHEAD, first + LOOK_AHEAD + rows)
+    for r in range(rows):
+        row = locate(&job.source, job.order[first + r])
+        net.k.read_row(&job.source.x, row, values + r * row_bytes, 1)
+        forward_row(net, values + r * row_bytes, deltas + r * row_bytes)
+    if rows == 1:
+        net.k.read_row(&job.source.y, row, frame.targets, net.k.rows_per_tile)
+        if job.source.weights.data != NULL:
+            net.k.read_row(&job.source.weights, row, frame.row_weights, 1)
+        net.k.spread(values + net.row_raw * size, net.n_outputs, line(frame.values, net.raw))
+    else:
+        load_tile(net, &job.targets, job.order, first, rows, frame)
+        for o in range(net.n_outputs):
+            for r in range(rows):
+                set_real(net, line(frame.values, net.raw + o), r,
+                         real_at(net, values + r * row_bytes, net.row_raw + o))
+    score_tile(net, &job.source, frame, rows, False)
+    for r in range(rows):
+        net.k.collect(line(frame.deltas, net.raw) + r * size, net.n_outputs,
+                      deltas + r * row_bytes + net.row_raw * size)
+        backward_row(net, deltas + r * row_bytes)
+    gradient_of_rows(net, values, deltas, rows, job.gradient)
 
 
 cdef inline void run_tile(const Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows,
@@ -175,18 +188,16 @@ cdef inline void run_tile(const Job* job, const Frame* frame, ptrdiff_t first, p
 
 
 cdef inline void train_batch(const Job* job, ptrdiff_t first, ptrdiff_t stop) noexcept nogil:
-    cdef ptrdiff_t tile = 0, per_tile = job.net.k.rows_per_tile
+    cdef ptrdiff_t tile, per_tile = job.net.k.rows_per_tile
     cdef Frame frame = job.frame
-    cdef int mode = FBP_SET
-    cdef bint by_rows = stop - first <= FEW_ROWS
-    while first < stop:
-        if by_rows:
-            add_row(job, first, mode)
-        else:
+    if stop - first <= job.few_rows:
+        run_rows(job, first, stop - first)
+    else:
+        for tile in range(ceiling(stop - first, per_tile)):
             frame.sums = job.frame.sums + tile % job.tiles * job.frame_bytes
-            run_tile(job, &frame, first, min(per_tile, stop - first), job.gradient, mode)
-        first += 1 if by_rows else per_tile
-        tile, mode = tile + 1, FBP_ADD
+            run_tile(job, &frame, first, min(per_tile, stop - first), job.gradient,
+                     FBP_ADD if tile else FBP_SET)
+            first += per_tile
     apply_update(job.rule, &job.rule.update)
 
 
@@ -265,6 +276,11 @@ cdef void train_batches(void* context, ptrdiff_t task, int thread) noexcept nogi
         add_losses(&job.net, &frame, job.losses)
 
 
+cdef ptrdiff_t count_few_rows(const Net* net) noexcept:
+    """Up to this many rows are quicker one by one than on the lanes of a tile."""
+    return 2 if net.n_weights < FEWEST_WEIGHTS else max(2, (net.k.lanes + 1) // 3)
+
+
 cdef void shuffle(int64_t* order, ptrdiff_t n, uint64_t state) noexcept nogil:
     """Fisher-Yates on the SplitMix64 generator, for fewer than 2 ** 32 entries."""
     cdef uint64_t bits
@@ -301,7 +317,9 @@ def run_batches(Engine engine not None, Updater updater not None, Rows rows not 
             shuffle(positions, job.n_rows, state)
     job.order = positions
 
-    cdef ptrdiff_t row_bytes = 2 * net.row_length * net.k.itemsize
+    job.targets, job.few_rows = job.source, count_few_rows(net)
+    job.targets.x.count = 0
+    cdef ptrdiff_t row_bytes = 2 * job.few_rows * net.row_length * net.k.itemsize
     job.frame_bytes = frame_bytes(net, 1)
     job.tiles = min(TEAM_TILES, ceiling(batch_size, net.k.rows_per_tile))
     job.team = min(job.tiles, team_size(threads, work_for(net, min(batch_size, 512)) * 2))
@@ -312,6 +330,7 @@ def run_batches(Engine engine not None, Updater updater not None, Rows rows not 
         open_frame(net, job.frames + i * job.frame_bytes)
     job.frame = team_frame(&job, 0)
     net.k.fill(job.frame.targets, net.n_outputs + 1, 0)  # one row leaves the other lanes alone
+    net.k.fill(line(job.frame.values, net.raw), net.n_outputs, 0)
     job.row_buffers = job.frames + job.tiles * job.frame_bytes
     job.gradient = job.row_buffers + row_bytes
     job.rule = &updater.rule

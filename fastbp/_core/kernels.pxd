@@ -25,6 +25,7 @@ cdef extern from "kernels.h" nogil:
         ptrdiff_t c_row
         int mode
         const void* slopes
+        ptrdiff_t b_gap
 
     ctypedef struct fbp_loss:
         int kind, output

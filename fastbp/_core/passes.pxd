@@ -52,8 +52,9 @@ cdef void apply_factor(const Net* net, const Frame* frame, ptrdiff_t rows,
 cdef void backward_channel(const Net* net, const Frame* frame, ptrdiff_t rows, ptrdiff_t channel,
                            bint to_inputs) noexcept nogil
 cdef void forward_row(const Net* net, char* values, char* slopes) noexcept nogil
-cdef void backward_row(const Net* net, const char* values, const char* slopes, char* deltas,
-                       char* gradient, int mode) noexcept nogil
+cdef void backward_row(const Net* net, char* slopes) noexcept nogil
+cdef void gradient_of_rows(const Net* net, const char* values, const char* deltas, ptrdiff_t rows,
+                           char* gradient) noexcept nogil
 
 
 cdef inline char* line(const char* tile, ptrdiff_t number) noexcept nogil:

@@ -61,7 +61,7 @@ cdef inline void through(const Net* net, const Block* block, const char* weights
         p.k, p.a, p.b = 1, <char*>p.a + only * p.a_step * net.k.itemsize, line(<char*>p.b, only)
     p.c = line(target, first)
     p.c_row = net.k.rows_per_tile
-    p.mode = mode
+    p.mode, p.b_gap = mode, 0
     p.slopes = line(slopes, first) if slopes != NULL else NULL
     net.k.product(&p)
 
@@ -166,22 +166,44 @@ cdef void forward_row(const Net* net, char* values, char* slopes) noexcept nogil
                            1, block.n_out)
 
 
-cdef void backward_row(const Net* net, const char* values, const char* slopes, char* deltas,
-                       char* gradient, int mode) noexcept nogil:
-    """`backward` to the gradient, on the buffers of `forward_row`."""
+cdef void backward_row(const Net* net, char* slopes) noexcept nogil:
+    """Turns the slopes of `forward_row` into deltas, given those of the raw outputs among them."""
     cdef const Block* block
-    cdef const char* delta
     cdef ptrdiff_t size = net.k.itemsize
-    cdef const void* one = <void*>&SINGLE_ONE if size == 4 else <void*>&TWICE_ONE
     cdef int b
     for b in reversed(range(net.n_blocks)):
         block = &net.blocks[b]
-        delta = deltas + block.row_out * size
         if block.inputs > 0:
-            net.k.row_backward(net.weights + block.offset * size, block.n_in, delta, block.n_out,
-                               slopes + block.row_in * size, deltas + block.row_in * size)
-        net.k.row_outer(values + block.row_in * size, block.n_in, delta, block.n_out, mode,
-                        gradient + block.offset * size)
+            net.k.row_backward(net.weights + block.offset * size, block.n_in,
+                               slopes + block.row_out * size, block.n_out,
+                               slopes + block.row_in * size, slopes + block.row_in * size)
+
+
+cdef inline void outer_rows(const Net* net, const char* x, ptrdiff_t n_in, ptrdiff_t x_step,
+                            const char* deltas, ptrdiff_t n_out, ptrdiff_t rows,
+                            char* gradient) noexcept nogil:
+    cdef fbp_product p
+    if rows == 1:
+        net.k.row_outer(x, n_in, deltas, n_out, FBP_SET, gradient)
+        return
+    p = fbp_product(n_in, n_out, rows, x, 1, x_step, deltas, gradient, n_out, FBP_SET, NULL,
+                    net.row_length - net.k.rows_per_tile)
+    if n_out == 1 and n_in > 1:
+        p.m, p.n, p.a, p.b = 1, n_in, deltas, x
+    net.k.product(&p)
+
+
+cdef void gradient_of_rows(const Net* net, const char* values, const char* deltas, ptrdiff_t rows,
+                           char* gradient) noexcept nogil:
+    """From a buffer of values and one of deltas for each row, laid end to end."""
+    cdef const Block* block
+    cdef ptrdiff_t size = net.k.itemsize
+    cdef const char* one = <char*>&SINGLE_ONE if size == 4 else <char*>&TWICE_ONE
+    cdef int b
+    for b in reversed(range(net.n_blocks)):
+        block = &net.blocks[b]
+        outer_rows(net, values + block.row_in * size, block.n_in, net.row_length,
+                   deltas + block.row_out * size, block.n_out, rows, gradient + block.offset * size)
         if block.biased:
-            net.k.row_outer(one, 1, delta, block.n_out, mode,
-                            gradient + (block.offset + block.n_in * block.n_out) * size)
+            outer_rows(net, one, 1, 0, deltas + block.row_out * size, block.n_out, rows,
+                       gradient + (block.offset + block.n_in * block.n_out) * size)

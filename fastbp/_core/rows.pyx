@@ -121,7 +121,8 @@ cdef void load_tile(const Net* net, const Source* source, const int64_t* order, 
         for r in range(rows):
             located[r] = locate(source, order[first + r] if order != NULL else first + r)
         index = located
-    net.k.pack(&source.x, index, first, rows, frame.values)
+    if source.x.count:
+        net.k.pack(&source.x, index, first, rows, frame.values)
     if source.y.data != NULL:
         net.k.pack(&source.y, index, first, rows, frame.targets)
     if source.weights.data != NULL:

@@ -163,7 +163,7 @@ cdef void multiply_out(const Job* job, const Space* space, ptrdiff_t n_held) noe
     cdef const Net* net = &job.plan.net
     cdef ptrdiff_t n = net.n_weights, width = net.k.rows_per_tile, size = net.k.itemsize
     cdef ptrdiff_t panel, row, column
-    cdef fbp_product p = fbp_product(0, 0, n_held, NULL, 1, width, NULL, NULL, n, FBP_ADD, NULL)
+    cdef fbp_product p = fbp_product(0, 0, n_held, NULL, 1, width, NULL, NULL, n, FBP_ADD, NULL, 0)
     for panel in range(job.n_panels):
         row = 0
         while row < min((panel + 1) * width, n):

@@ -131,7 +131,7 @@ cdef void feature_variance(const Member* member, const Frame* frame, ptrdiff_t r
     cdef ptrdiff_t d, done = 0, width = last.n_in + 1, per_tile = net.k.rows_per_tile
     cdef fbp_product p = fbp_product(
         0, (rows + net.k.lanes - 1) & -net.k.lanes, width, NULL, width, 1,
-        line(frame.values, last.inputs), frame.scratch, per_tile, FBP_SET, NULL)
+        line(frame.values, last.inputs), frame.scratch, per_tile, FBP_SET, NULL, 0)
     memset(squares, 0, FBP_LINE)
     while done < member.n_draws:
         p.m, p.a = min(per_tile, member.n_draws - done), member.draws + 8 * done * width

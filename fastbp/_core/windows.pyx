@@ -269,7 +269,8 @@ cdef void linearise(const Plan* plan, const Batch* batch, ptrdiff_t first, ptrdi
         memcpy(line(frame.deltas, own), line(frame.slopes, own), FBP_LINE)
         p = fbp_product(net.n_inputs, (rows + net.k.lanes - 1) & -net.k.lanes, 1,
                         net.weights + unit * net.k.itemsize, plan.n_units, 1,
-                        line(frame.deltas, own), frame.deltas, net.k.rows_per_tile, FBP_SET, NULL)
+                        line(frame.deltas, own), frame.deltas, net.k.rows_per_tile, FBP_SET, NULL,
+                        0)
         net.k.product(&p)
     for j in range(plan.n_fed):
         memcpy(batch.spare, place(plan, batch, batch.gates, min(plan.sources[j], net.n_outputs),
