@@ -73,16 +73,20 @@ def save_and_load(case, task, folder):
 
 
 def told(case):
-    """One network by Adam, as scikit-learn trains it. fastbp also calibrates it on five folds."""
+    """One network by Adam, as scikit-learn trains it, and in the same dtype."""
     method = fastbp.Adam(batch_size=200)
-    return case.sizes[1:-1], case.activation, method, {"n_members": 1, "max_iter": EPOCHS}
+    rest = {"n_members": 1, "max_iter": EPOCHS, "dtype": case.dtype}
+    return case.sizes[1:-1], case.activation, method, rest
 
 
 def fit(case, task, folder):
     hidden, activation, method, rest = told(case)
     settings = {"hidden": hidden, "activation": activation, "method": method, "l2": 1e-4}
     run = partial(fastbp.fit, task.X, task.y, **settings, **rest, threads=THREADS)
-    rival = {"scikit-learn": lambda: peers.scikit_learn.adam(task, EPOCHS, 200, RATE).whole()}
+    batch_size = min(200, case.rows)
+    rival = {
+        "scikit-learn": lambda: peers.scikit_learn.adam(task, EPOCHS, batch_size, RATE).whole()
+    }
     return Job(run), rival
 
 

@@ -1,8 +1,13 @@
 """Checks of single arguments. Each returns the value in its plain Python type."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ._types import Names
 
 
 def choice(name: str, value: object, allowed: Collection[str]) -> str:
@@ -28,3 +33,19 @@ def number(name: str, value: object, *, positive: bool = False, below: float = m
         upper = "finite" if below == math.inf else f"below {below:g}"
         raise ValueError(f"{name} must be {lower} and {upper}, not {value}.")
     return float(value)
+
+
+def read_dtype(dtype: Any) -> np.dtype[Any]:
+    if dtype is None or np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"dtype is {dtype!r}. Choose from: float32, float64.")
+    return np.dtype(dtype)
+
+
+def read_names(names: Sequence[str] | None, count: int) -> Names:
+    if names is None:
+        return None
+    if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+        raise TypeError("Column names must be a list of strings.")
+    if len(set(names)) != count or len(names) != count:
+        raise ValueError(f"Expected {count} distinct column names.")
+    return tuple(map(str, names))

@@ -80,6 +80,14 @@ class Ensemble(Embeddable):
     def _assessment(self) -> Assessment:
         return self._assessed() if isinstance(self._assessed, Deferred) else self._assessed
 
+    def _round_to(self, dtype: np.dtype[Any]) -> None:
+        self._members = tuple(
+            Network._from_state(net.__getstate__() | {"weights": net.weights.astype(dtype)})
+            for net in self._members
+        )
+        for net in self._members:
+            net._weights.flags.writeable = False
+
     def _read_classes(self, classes: Table) -> Array | None:
         if self._members[0].output == "linear":
             if classes is not None:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from . import _arrays, _memory, _scaling
-from ._arguments import whole_number
+from ._arguments import read_dtype, read_names, whole_number
 from ._core import jacobian as passes
 from ._core import sums
 from ._core.engine import Engine
@@ -23,22 +23,6 @@ from ._model import Embeddable
 from ._names import ACTIVATIONS, OUTPUTS
 from ._scaling import Scaling
 from ._types import Array, Names, Table
-
-
-def read_dtype(dtype: Any) -> np.dtype[Any]:
-    if dtype is None or np.dtype(dtype) not in (np.float32, np.float64):
-        raise ValueError(f"dtype is {dtype!r}. Choose from: float32, float64.")
-    return np.dtype(dtype)
-
-
-def read_names(names: Sequence[str] | None, count: int) -> Names:
-    if names is None:
-        return None
-    if isinstance(names, str) or not all(isinstance(name, str) for name in names):
-        raise TypeError("Column names must be a list of strings.")
-    if len(set(names)) != count or len(names) != count:
-        raise ValueError(f"Expected {count} distinct column names.")
-    return tuple(map(str, names))
 
 
 class Network(Embeddable):

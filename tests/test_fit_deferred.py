@@ -135,3 +135,15 @@ def test_a_model_can_be_saved_while_python_exits(tmp_path):
     """
     run_python(code, cwd=tmp_path)
     assert fastbp.load(tmp_path / "model").predict_std([0, 0, 0]) < 0.2
+
+
+@pytest.mark.parametrize("max_time", [None, 1000])
+def test_float32_rounds_the_same_model(max_time, tmp_path):
+    X, y = smooth()
+    twice, single = (given_fit(X, y, max_time=max_time, dtype=d) for d in ("float64", "float32"))
+    single.save(tmp_path / "model")
+    for model in (single, fastbp.load(tmp_path / "model")):
+        assert model.predict(X).dtype == np.float32
+        assert not model.members[0].weights.flags.writeable
+        np.testing.assert_allclose(model.predict(X), twice.predict(X), atol=1e-5)
+        np.testing.assert_allclose(model.predict_interval(X), twice.predict_interval(X), atol=1e-5)

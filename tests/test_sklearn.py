@@ -172,3 +172,10 @@ def test_a_column_name_stays_text_in_html():
     X, y = smooth(20)
     estimator = MLPRegressor(4, **QUICK).fit(pd.DataFrame(X, columns=["<blink>", "b", "c"]), y)
     assert "<blink>" not in estimator_html_repr(estimator)
+
+
+@pytest.mark.parametrize("learn", ["fit", "partial_fit"])
+def test_the_dtype_reaches_the_model(learn):
+    X, y = smooth()
+    estimator = MLPRegressor(3, "tanh", solver="adam", alpha=0.1, max_iter=2, dtype="float32")
+    assert getattr(estimator, learn)(X, y).predict(X).dtype == np.float32

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments import choice, whole_number
+from .._arguments import choice, read_dtype, whole_number
 from .._blas import one_blas_thread
 from .._core.runtime import count_threads
 from .._ensemble import Ensemble
@@ -45,6 +45,7 @@ def fit(
     method: str | Method = "auto",
     l2: float | str = "auto",
     n_members: int | str = "auto",
+    dtype: Any = "float64",
     sample_weight: Table = None,
     groups: Table = None,
     max_iter: int | None = None,
@@ -83,6 +84,9 @@ def fit(
         As for :func:`train`.
     n_members : "auto" or int
         By default 10, and fewer for long data or a linear model.
+    dtype : {"float64", "float32"}
+        Of the members and of `predict`, which is up to twice as fast in float32. Training is the
+        same.
     sample_weight : array of shape (n,)
         A weight of 2 is the same as a repeated row.
     groups : array of shape (n,)
@@ -109,7 +113,7 @@ def fit(
     read_options(checked | {"method": given.method, "l2": given.l2}, None)
     size = None if is_auto(n_members) else whole_number("n_members", n_members, 1)
     seed = int(np.random.default_rng().integers(2**32) if seed is None else seed)
-    team = count_threads(threads)
+    team, dtype = count_threads(threads), read_dtype(dtype)
     sample = read_sample(X, y, choice("task", task, TASKS), sample_weight, groups, seed)
     if given.l2 is not None and not isinstance(given.l2, str):
         given = replace(given, l2=float(given.l2) / sample.unit_weight)
@@ -126,14 +130,17 @@ def fit(
             trainer.folds = [] if is_table else make_folds(sample, seed)
             run = _Run(trainer, given, members, exact_size)
         try:
-            return _shaped(run.to_end(), sample)
+            return _shaped(run.to_end(), sample, dtype)
         except KeyboardInterrupt as interrupt:
             workers.stopped = workers.cut_short = True
-            interrupt.model = _shaped(run.finish(), sample) if run.has_result else None  # type: ignore[attr-defined]
+            model = _shaped(run.finish(), sample, dtype) if run.has_result else None
+            interrupt.model = model  # type: ignore[attr-defined]
             raise
 
 
-def _shaped(model: Ensemble, sample: Sample) -> Ensemble:
+def _shaped(model: Ensemble, sample: Sample, dtype: np.dtype[Any]) -> Ensemble:
+    if dtype != model.members[0].dtype:
+        model._round_to(dtype)
     model._flat = sample.classes is None and sample.y_shape == ()
     model._label_column = sample.classes is not None and sample.y_shape == (1,)
     return model

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .. import _memory
-from .._arguments import whole_number
+from .._arguments import read_names, whole_number
 from .._model import Model
-from .._network import Network, read_names
+from .._network import Network
 from .._types import Array, Names, Table
 from .records import (
     Columns,

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments import choice
+from .._arguments import choice, read_dtype
 from .._config import VERSION
 from .._ensemble import Ensemble
-from .._network import Network, read_dtype
+from .._network import Network
 from .._types import Array
 from ..dynamics import FeedbackModel
 from . import _c_templates as templates

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from .._arguments import choice
+from .._arguments import choice, read_dtype
 from .._config import VERSION
 from .._ensemble import Ensemble
-from .._network import Network, read_dtype
+from .._network import Network
 from .._types import Array
 from ._parts import Member, labels_of, networks_of, read_member
 

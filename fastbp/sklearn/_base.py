@@ -44,6 +44,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         random_state: Any = None,
         threads: int | None = None,
         verbose: bool = False,
+        dtype: Any = "float64",
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
@@ -55,6 +56,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.threads = threads
         self.verbose = verbose
+        self.dtype = dtype
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -136,6 +138,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                     task=task,
                     **self._choices(),
                     n_members=self.n_members,
+                    dtype=self.dtype,
                     sample_weight=sample_weight,
                     groups=groups,
                     max_iter=self.max_iter,

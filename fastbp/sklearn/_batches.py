@@ -60,8 +60,9 @@ def _new_learner(
     count = ONLINE_MEMBERS if is_auto(estimator.n_members) else estimator.n_members
     hidden = (ONLINE_UNITS,) if given.hidden is None else given.hidden
     sizes = [data.X.shape[1], *hidden, data.y.shape[1]]
+    kind = {"activation": given.activation or "tanh", "output": output, "dtype": estimator.dtype}
     nets = [
-        Network(sizes, activation=given.activation or "tanh", output=output, seed=seed + place)
+        Network(sizes, **kind, seed=seed + place)
         for place in range(whole_number("n_members", count, 1))
     ]
     return OnlineLearner(nets, read_method(given.method or Adam()), seed)

@@ -25,7 +25,7 @@ class MLPClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     class_weight : "balanced", dict, or a list of dicts for several labels, optional
         Multiplies the weight of each class's rows, so the probabilities shift too.
     hidden_layer_sizes, activation, solver, alpha, n_members, max_iter, max_time, random_state, \
-threads, verbose
+threads, verbose, dtype
         As for :class:`MLPRegressor`.
 
     Attributes
@@ -48,6 +48,7 @@ threads, verbose
         random_state: Any = None,
         threads: int | None = None,
         verbose: bool = False,
+        dtype: Any = "float64",
         class_weight: Any = None,
     ) -> None:
         super().__init__(
@@ -61,6 +62,7 @@ threads, verbose
             random_state=random_state,
             threads=threads,
             verbose=verbose,
+            dtype=dtype,
         )
         self.class_weight = class_weight
 

@@ -19,7 +19,7 @@ class MLPRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     hidden_layer_sizes, activation, solver, alpha
         :func:`fastbp.fit`'s `hidden`, `activation`, `method` and `l2`. ``"identity"`` is
         ``"linear"``.
-    n_members, max_iter, max_time, threads
+    n_members, max_iter, max_time, threads, dtype
         As for :func:`fastbp.fit`.
     random_state : int, RandomState, Generator or None
     verbose : bool
