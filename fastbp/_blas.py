@@ -31,6 +31,13 @@ def _libraries(*, per_thread: bool) -> Any:
     return blas.select(filepath=paths)
 
 
+def _limit_to_one(*, per_thread: bool) -> Any:
+    """None if they have one thread already, as in joblib's workers."""
+    libraries = _libraries(per_thread=per_thread)
+    needed = any(library.num_threads != 1 for library in libraries.lib_controllers)
+    return libraries.limit(limits=1) if needed else None
+
+
 def _hand_over() -> None:
     """Let any thread make the next change.
 
@@ -46,19 +53,19 @@ def one_blas_thread() -> Iterator[None]:
     """Count fastbp's own threads first: a BLAS on the same OpenMP lowers their default too."""
     global _limit
     # Not as a `with` block, inside which `_hand_over` would keep the other threads out.
-    own = _libraries(per_thread=True).limit(limits=1)
+    own = _limit_to_one(per_thread=True)
     with _lock:
-        if not _holders:
-            _limit = _libraries(per_thread=False).limit(limits=1)
+        if not _holders and (_limit := _limit_to_one(per_thread=False)):
             _hand_over()
         _holders.append(threading.get_ident())
     try:
         yield
     finally:
-        own.restore_original_limits()
+        if own:
+            own.restore_original_limits()
         with _lock:
             _holders.remove(threading.get_ident())
-            if not _holders:
+            if _limit and not _holders:
                 _limit.restore_original_limits()
                 _hand_over()
 
@@ -69,7 +76,7 @@ def _forget_other_threads() -> None:
     _lock = threading.Lock()
     if _holders:
         _holders[:] = [holder for holder in _holders if holder == threading.get_ident()]
-        if not _holders:
+        if _limit and not _holders:
             _limit.restore_original_limits()
 
 

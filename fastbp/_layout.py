@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -24,7 +25,7 @@ class Layout:
         shapes = [(n_in + 1, n_out) for n_in, n_out in pairwise(self.sizes)]
         return [*shapes, (self.sizes[0], self.sizes[-1])] if self.bypass else shapes
 
-    @property
+    @cached_property
     def n_weights(self) -> int:
         return sum(rows * columns for rows, columns in self.shapes)
 
@@ -44,9 +45,10 @@ class Layout:
 
     def penalised(self) -> Array:
         """A mask of the weights that are not biases."""
-        mask = np.zeros(self.n_weights, bool)
-        for matrix, _ in self.split(mask):
-            matrix[:] = True
+        mask, end = np.ones(self.n_weights, bool), 0
+        for n_in, n_out in pairwise(self.sizes):
+            end += (n_in + 1) * n_out
+            mask[end - n_out : end] = False
         return mask
 
 

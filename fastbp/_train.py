@@ -103,7 +103,8 @@ def train(
     -------
     Report
     """
-    arguments = {k: v for k, v in locals().items() if k not in ("net", "X", "y", "resume")}
+    arguments = dict(locals())
+    del arguments["net"], arguments["X"], arguments["y"], arguments["resume"]
     started = time.perf_counter()
     if isinstance(net, Network):
         options = loop.options_for(arguments, resume, net.weights)

@@ -344,4 +344,4 @@ def run_batches(Engine engine not None, Updater updater not None, Rows rows not 
     cdef ptrdiff_t batches = ceiling(job.n_rows, batch_size)
     run_tasks(train_batches, NULL, &job, ceiling(batches, job.batches_per_task),
               batch_work * batches, 1)
-    return float(losses.sum())
+    return sum(losses.tolist())

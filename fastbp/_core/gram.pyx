@@ -15,15 +15,16 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from .engine cimport Engine
 from .kernels cimport fbp_gram_part, fbp_kernels, fbp_pairs
 from .pairs cimport PairSums, add_share, batch_rows, pair_sums, scratch_bytes
 from .passes cimport (Block, Frame, Net, backward_channel, channel_bytes, forward, frame_bytes,
-                      line, open_frame)
+                      line, open_frame, real_at)
 from .rows cimport Rows, Source, load_tile, score_tile
 from .runtime cimport Memory, ceiling, count_waves, kernels_for, run_tasks, team_size, vector_data
+from .vectors cimport inner
 
 cnp.import_array()
 
@@ -38,8 +39,8 @@ cdef struct Part:
     const Block* second
     const ptrdiff_t* input_places
     const ptrdiff_t* delta_places
-    const double* factors
-    bint diagonal               # whether only the factors on the diagonal count
+    double* factors
+    bint factored               # whether the channels have left the sums for the factors
 
 cdef struct Job:
     Net net
@@ -113,7 +114,7 @@ cdef void assemble_row(const Job* job, const Part* part, ptrdiff_t i) noexcept n
         places, factors = part.delta_places + h * n_k, part.factors + h * n_k
         for j in range(i if part.first == part.second else 0, n_j):
             sums = part.sums.sums + part.input_places[i * n_j + j]
-            if part.diagonal:
+            if part.factored and not part.first.hidden:  # outputs never meet
                 memset(row + j * n_k, 0, n_k * sizeof(double))
                 row[j * n_k + h] = sums[places[h]] * factors[h]
                 continue
@@ -137,6 +138,42 @@ cdef void mirror(double* matrix, ptrdiff_t n) noexcept nogil:
         for i in range(8 * strip + 1, n):
             for j in range(8 * strip, min(8 * strip + 8, i)):
                 matrix[i * n + j] = matrix[j * n + i]
+
+
+cdef inline ptrdiff_t output_doubles(const Job* job) noexcept:
+    """Room for `scale_outputs`."""
+    return (2 * (job.last_hidden.n_out if job.last_hidden else 0) + 1) * job.net.n_outputs
+
+
+cdef void scale_outputs(const Job* job, double* scale) noexcept:
+    """Writes each output's factor and then, for each last hidden unit, V and V * scale."""
+    cdef const Net* net = &job.net
+    cdef const double* given = job.source.loss.output_weights
+    cdef ptrdiff_t h, o, n = net.n_outputs
+    for o in range(n):  # the sums carry the weight of the first output already
+        scale[o] = given[o] / given[0] / job.source.n_rows
+    for h in range(job.last_hidden.n_out if job.last_hidden else 0):
+        for o in range(n):
+            scale[(2 * h + 1) * n + o] = real_at(net, net.weights,
+                                                 job.last_hidden[1].offset + h * n + o)
+            scale[(2 * h + 2) * n + o] = scale[(2 * h + 1) * n + o] * scale[o]
+
+
+cdef void set_factors(const Job* job, const Part* part, const double* scale) noexcept:
+    cdef ptrdiff_t h, k, n = job.net.n_outputs, n_k = part.second.n_out
+    cdef double* row
+    for h in range(part.first.n_out):
+        row = part.factors + h * n_k
+        if not part.factored:
+            for k in range(n_k):
+                row[k] = 1.0 / job.source.n_rows
+        elif not part.first.hidden:
+            row[h] = scale[h]
+        elif not part.second.hidden:
+            memcpy(row, scale + (2 * h + 2) * n, 8 * n)
+        else:
+            for k in range(n_k):
+                row[k] = inner(scale + (2 * h + 2) * n, scale + (2 * k + 1) * n, n)
 
 
 cdef inline int count_layers(const Net* net) noexcept:
@@ -218,33 +255,20 @@ cdef class Gram:
         job.parts[job.n_parts] = Part(
             sums.whole, first, second, <ptrdiff_t*>cnp.PyArray_DATA(sums.first_places),
             <ptrdiff_t*>cnp.PyArray_DATA(delta_places), <double*>cnp.PyArray_DATA(factors),
-            factored and not first.hidden)
+            factored)
         job.n_parts += 1
         self.row_work += sums.row_work
-        self.plans.append((sums, delta_places, factors, factored))
+        self.plans.append((sums, delta_places, factors))
 
-    cdef reset(self, weights, output_weights):
+    cdef reset(self):
         """Zeroes the sums and sets their factors."""
-        cdef const Net* net = &self.job.net
-        cdef const Block* hidden = self.job.last_hidden
-        cdef const Part* part = self.job.parts
         cdef PairSums sums
-        cdef double share = 1.0 / self.job.source.n_rows
-        if self.job.separable:
-            # The sums carry the weight of the first output already.
-            scale = np.full(net.n_outputs, share) if output_weights is None else (
-                output_weights * (share / output_weights[0]))
-            if hidden != NULL:
-                V = weights[hidden[1].offset:][:hidden.n_out * net.n_outputs].astype(np.float64)
-                V = V.reshape(hidden.n_out, net.n_outputs)
-        for sums, _, factors, factored in self.plans:
-            sums.sums.fill(0)
-            if not factored:
-                factors.fill(share)
-            elif part.second.hidden:
-                np.einsum("ho,ko->hk", V * scale, V, out=factors)
-            else:
-                factors[:] = V * scale if part.first.hidden else scale
+        cdef Part* part = self.job.parts
+        cdef Memory scratch = Memory(8 * output_doubles(&self.job))
+        scale_outputs(&self.job, <double*>scratch.data)
+        for sums, _, _ in self.plans:
+            memset(part.sums.sums, 0, cnp.PyArray_NBYTES(sums.sums))
+            set_factors(&self.job, part, <double*>scratch.data)
             part += 1
 
     def build(self, weights, Rows rows not None, criterion, out, threads, bint symmetric=False):
@@ -256,7 +280,7 @@ cdef class Gram:
         job.net = net
         job.source = rows.bind(&net, criterion)
         job.matrix = <double*>vector_data(out, net.n_weights * net.n_weights, cnp.NPY_FLOAT64)
-        self.reset(weights, criterion[2])
+        self.reset()
 
         cdef ptrdiff_t n_rows = job.source.n_rows, per_batch = batch_rows(net.k)
         cdef double batch_work = self.row_work * min(per_batch, n_rows)

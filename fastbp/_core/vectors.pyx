@@ -1,7 +1,7 @@
 """Arithmetic on vectors as long as the weights: one pass each, no temporaries and no BLAS."""
 cimport numpy as cnp
 from cython cimport floating
-from libc.math cimport isfinite, sqrt
+from libc.math cimport isfinite, isnan, sqrt
 from libc.string cimport memcpy, memset
 
 from .kernels cimport FBP_SET, fbp_kernels
@@ -25,6 +25,17 @@ def aligned_zeros(ptrdiff_t n, cnp.dtype dtype not None):
 def reused_matrix(ptrdiff_t n):
     """An uninitialised float64 square, in memory that an earlier one may have faulted in."""
     return new_vector(n * n, 8).reshape(n, n)
+
+
+def largest_diagonal(matrix):
+    """Of a float64 square. NaN if any is."""
+    cdef ptrdiff_t i, n = len(matrix)
+    cdef const double* entries = doubles(matrix, n * n)
+    cdef double largest = entries[0]
+    for i in range(n):
+        if entries[i * (n + 1)] > largest or isnan(entries[i * (n + 1)]):
+            largest = entries[i * (n + 1)]
+    return largest
 
 
 def aligned_copy(cnp.ndarray vector not None):

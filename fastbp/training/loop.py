@@ -30,7 +30,7 @@ MOST_SETBACK = 1.5
 MOST_HALVINGS = 30
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
     """A model made ready for training."""
 

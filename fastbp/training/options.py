@@ -26,9 +26,9 @@ ADJUSTABLE = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Options:
-    """The keyword arguments of `fastbp.train`, which documents them."""
+    """The keyword arguments of `fastbp.train`, which documents them. They never change."""
 
     method: Method
     patience: int

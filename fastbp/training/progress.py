@@ -8,6 +8,10 @@ from typing import Any
 DELAY = 1.0
 
 
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
 class Progress:
     """A bar that costs nothing until it shows. `mode` is "auto", True or False."""
 
@@ -15,8 +19,7 @@ class Progress:
         self.total, self.label = total, label
         self.bar: Any = None
         self.due = time.perf_counter() + (DELAY if mode == "auto" else 0)
-        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        self.wanted = watched if mode == "auto" else bool(mode)
+        self.wanted = _is_watched() if mode == "auto" else bool(mode)
 
     def update(self, done: int, **figures: float | None) -> None:
         if not self.wanted or time.perf_counter() < self.due:

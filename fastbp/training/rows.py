@@ -29,13 +29,15 @@ class RowProblem(Problem):
         self.penalised = net._layout.penalised()
         self.has_noise = loss.name != "cross_entropy"
         self.output_scale = np.ones(net.n_outputs) if net.scaling is None else net.scaling.y_scale
+        self._criterion = loss.criterion()
         self._separable = net._is_separable(loss, data)
         self._grams: dict[int, Gram] = {}
 
     def evaluate(
         self, weights: Array, output_weights: Array | None, with_gradient: bool
     ) -> tuple[Array, Array | None]:
-        criterion = self.loss.criterion(output_weights)
+        plain = output_weights is None
+        criterion = self._criterion if plain else self.loss.criterion(output_weights)
         return sums.loss_and_gradient(
             self.net._engine, weights, self.data.rows, criterion, with_gradient, self.threads
         )
@@ -102,7 +104,7 @@ class RowProblem(Problem):
                 self.net._engine,
                 updater,
                 self.data.rows,
-                self.loss.criterion(),
+                self._criterion,
                 order,
                 batch_size,
                 shuffle,

@@ -1,6 +1,6 @@
 """Nielsen's rule for Levenberg-Marquardt's damping, shared by every solver."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 #: The first damping, as a share of the largest diagonal entry of the curvature.
 FIRST = 1e-2
@@ -9,8 +9,7 @@ FIRST = 1e-2
 SMALLEST, LARGEST = 1e-24, 1e16
 
 
-@dataclass(frozen=True)
-class Damping:
+class Damping(NamedTuple):
     value: float
     growth: float = 2.0
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from ..._types import Array
 from ..objective import Objective
@@ -20,8 +20,7 @@ class Posterior:
     log_occam: float
 
 
-@dataclass(frozen=True)
-class Price:
+class Price(NamedTuple):
     """Of one iteration: float32 multiply-adds, and bytes."""
 
     work: float

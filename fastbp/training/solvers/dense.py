@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._core.cholesky import Cholesky
-from ..._core.vectors import reused_matrix
+from ..._core.vectors import largest_diagonal, reused_matrix
 from ..._types import Array
 from ..objective import Objective
 from ..problem import Problem
@@ -44,7 +44,7 @@ class Dense(Solver):
             # With no curvature and no gradient, a frozen weight's step is exactly zero.
             frozen = ~self.objective.trainable
             self.matrix[frozen] = self.matrix[:, frozen] = 0
-        self.largest_diagonal = float(self.matrix.diagonal().max())
+        self.largest_diagonal = largest_diagonal(self.matrix)
 
     def factorise(self, shift: Array, single: bool = False) -> bool:
         return self.cholesky.factor(self.matrix, shift, self.objective.problem.threads, single)

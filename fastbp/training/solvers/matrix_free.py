@@ -26,11 +26,11 @@ class MatrixFree(Solver):
         costs = problem.costs()
         if costs.product_work is None or costs.shapes is None:
             return None
-        widths = np.minimum(costs.shapes, WIDEST).astype(float)
+        widths = [min(width, WIDEST) for shape in costs.shapes for width in shape]
         # An inexact step gains less than an exact one, so it is charged several times its work.
-        work = 60 * n_rows * costs.product_work + 100 * (widths**3).sum()
-        memory = 160 * len(problem.penalised) + 24 * PRECONDITIONER_CELLS + 32 * (widths**2).sum()
-        return Price(work, memory)
+        work = 60 * n_rows * costs.product_work + 100 * sum(width**3 for width in widths)
+        memory = 160 * len(problem.penalised) + 24 * PRECONDITIONER_CELLS
+        return Price(work, memory + 32 * sum(width**2 for width in widths))
 
     def linearise(self, rows: Problem, weights: Array) -> None:
         self.rows, self.weights = rows, weights
