@@ -67,28 +67,30 @@ INLINE vec activation_of(int activation, vec x, vec *slope)
     }
 }
 
-/* n vectors at once, a constant: their long chains of dependent operations then overlap. */
-INLINE void activate_vectors(int activation, const int n, real *values, real *slopes)
+/* n vectors `step` apart at once, a constant: their long chains of operations then overlap. */
+INLINE void activate_vectors(int activation, const int n, ptrdiff_t step, real *values, real *slopes)
 {
     vec y[TOGETHER], slope[TOGETHER];
     UNROLL for (int v = 0; v < n; v++)
-        y[v] = activation_of(activation, load(values + v * LANES), &slope[v]);
+        y[v] = activation_of(activation, load(values + v * step), &slope[v]);
     UNROLL for (int v = 0; v < n; v++) {
-        store(values + v * LANES, y[v]);
-        if (slopes) store(slopes + v * LANES, slope[v]);
+        store(values + v * step, y[v]);
+        if (slopes) store(slopes + v * step, slope[v]);
     }
 }
 
+/* Along one line, or a full tile; else down the lines, once for each vector in use. */
 INLINE void activate_lines(int activation, real *values, real *slopes, ptrdiff_t units,
                            ptrdiff_t count)
 {
-    if (count == LINE) count *= units, units = 1;
-    for (ptrdiff_t line = 0; line < units * LINE; line += LINE) {
-        ptrdiff_t i = line;
-        for (; i + (TOGETHER - 1) * LANES < line + count; i += TOGETHER * LANES)
-            activate_vectors(activation, TOGETHER, values + i, slopes ? slopes + i : NULL);
-        for (; i < line + count; i += LANES)
-            activate_vectors(activation, 1, values + i, slopes ? slopes + i : NULL);
+    const int along = units == 1 || count == LINE;
+    const ptrdiff_t step = along ? LANES : LINE, end = along ? units * count : units * LINE;
+    for (ptrdiff_t first = 0; first < (along ? 1 : count); first += LANES) {
+        ptrdiff_t i = first;
+        for (; i + (TOGETHER - 1) * step < end; i += TOGETHER * step)
+            activate_vectors(activation, TOGETHER, step, values + i, slopes ? slopes + i : NULL);
+        for (; i < end; i += step)
+            activate_vectors(activation, 1, step, values + i, slopes ? slopes + i : NULL);
     }
 }
 
