@@ -1,4 +1,4 @@
-"""The sweep: ``pytest bench -k sweep --sweep 60``. Each case runs beside its fastest peer."""
+"""The sweep: each case beside its fastest peer. `bench.sweep_report` runs it and sums it up."""
 
 from collections.abc import Callable
 from functools import partial

@@ -7,7 +7,7 @@ import pytest
 
 from bench.harness import Compare
 from bench.machine import prepare_environment
-from bench.table import markdown, sweep_summary
+from bench.table import markdown
 
 prepare_environment()
 
@@ -44,8 +44,6 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
         return
     terminalreporter.section("median times, and how many times as fast fastbp is")
     terminalreporter.line(markdown(rows))
-    if swept := [row for row in rows if row.case.startswith("sweep")]:
-        terminalreporter.line(sweep_summary(swept))
     skipped = {item for comparison in comparisons for item in comparison.skipped.items()}
     for name, reason in sorted(skipped):
         terminalreporter.line(f"Skipped {name}: {reason}", yellow=True)

@@ -1,9 +1,7 @@
 """The Markdown table of ratios."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from statistics import geometric_mean
 
 HEADER = ("case", "fastbp", "against", "ratio", "target", "result", "notes")
 
@@ -66,17 +64,3 @@ def markdown(rows: Iterable[Row]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, tuple("-" * width for width in widths))
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
-
-
-def sweep_summary(rows: Iterable[Row]) -> str:
-    """Sum up the sweep's ratios for each kind of work, and for all."""
-    ratios = defaultdict(list)
-    for row in rows:
-        if row.ratio is not None:
-            ratios["all"].append(row.ratio)
-            ratios[row.case.removeprefix("sweep[").split("-")[0]].append(row.ratio)
-    return "\n".join(
-        f"Sweep, {work}: geometric mean {geometric_mean(values):.2f}x, worst {min(values):.2f}x; "
-        f"{sum(value < 1 for value in values)} of {len(values)} slower."
-        for work, values in ratios.items()
-    )
