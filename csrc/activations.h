@@ -16,7 +16,7 @@ INLINE vec logistic(vec x, vec *slope)
 {
     vec b;
     const vec a = exp_fraction(at_most(splat((EXPONENT_BIAS + 1) * LN2), -x), &b), y = b / (a + b);
-    *slope = y - y * y;
+    *slope = y * at_most(a / (a + b), splat(1)); /* 1 - y would cancel; a may be infinite */
     return y;
 }
 

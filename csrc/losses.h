@@ -96,7 +96,7 @@ INLINE void residual_loss(const fbp_loss *spec, const loss_lanes *at)
         const vec residual = only(weight > 0, out - target);
         vec pull = residual, curvature = weight;
         if (spec->kind == FBP_HUBER) {
-            pull = within(threshold, residual);
+            pull = at_least(-threshold, at_most(threshold, residual));
             if (at->roots) curvature *= threshold / at_least(threshold, magnitude(residual));
         }
         at->sums[k] += weight * pull * (residual - (real)0.5 * pull);

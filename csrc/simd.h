@@ -142,8 +142,6 @@ INLINE vec square_root(vec x)
 }
 #endif
 
-INLINE vec within(vec bound, vec x) { return at_least(-bound, at_most(bound, x)); }
-
 INLINE int any_nan(vec x)
 {
 #if defined(FBP_AVX512)

@@ -91,15 +91,16 @@ INLINE vec exp_negative(vec x)
     return a / b;
 }
 
-/* (exp(2 x) - 1) / (exp(2 x) + 1) for x = n ln(2) / 2 + r, arranged so that nothing cancels.
+/* (exp(2 x) - 1) / (exp(2 x) + 1) for |x| = n ln(2) / 2 + r, arranged so that nothing cancels.
  * One part of ln(2) is enough: the error of n ln(2) grows only where tanh is flat. */
 INLINE vec hyperbolic_tangent(vec x)
 {
     vec n;
-    x = within(splat(BY_DTYPE(10, 20)), x);
+    const uvec sign = (uvec)x & (uvec)splat(-0.0f);
+    x = at_most(splat(BY_DTYPE(10, 20)), magnitude(x));
     const vec excess = nearest_power(x, 2 * LOG2_E, -1, &n) - (real)0.5;
     const vec r = x - n * (LN2 / 2), c = times_coth(r, 1), sum = c + r;
-    return (excess * sum + r) / (excess * sum + c);
+    return (vec)((uvec)((excess * sum + r) / (excess * sum + c)) | sign);
 }
 
 /* log(1 + a / b) = 2 atanh(a / (a + 2 b)), for 0 <= a <= b. */

@@ -18,7 +18,7 @@ EXACT = {
     "linear": lambda x: x,
 }
 #: The bounds that docs/architecture.md states.
-ULPS = {"tanh": 5, "logistic": 3, "softplus": 4, "silu": 4, "sin": 3, "relu": 0, "linear": 0}
+ULPS = {"tanh": 4, "logistic": 3, "softplus": 4, "silu": 4, "sin": 3, "relu": 0, "linear": 0}
 
 
 def unit(activation, dtype, weight=1.0):
@@ -71,3 +71,17 @@ def test_nan_stays_nan(isa, dtype, activation, output, n_rows):
     assert np.isnan(net.predict(X)).all()
     assert np.isnan(net.gradient(X, y)[0])
     assert np.isnan(net.gradient(X, y, loss="huber")[0])
+
+
+def test_tanh_is_odd_and_within_one(isa, dtype):
+    x = np.linspace(0, 25, 20_001).astype(dtype)
+    found = unit("tanh", dtype).predict(x)
+    assert found.max() == 1
+    assert np.array_equal(unit("tanh", dtype).predict(-x), -found)
+
+
+def test_the_logistic_keeps_its_slope_in_both_tails(isa, dtype):
+    x = np.r_[np.linspace(-80, 80, 321), -1e30, 1e30].astype(dtype)
+    tail = np.exp(-np.abs(x.astype(float)))
+    found = unit("logistic", dtype).jacobian(x).ravel()
+    np.testing.assert_allclose(found, tail / (1 + tail) ** 2, rtol=8 * np.finfo(dtype).eps)

@@ -120,7 +120,7 @@ def test_the_variance_matches_differences(isa, n_rows, n_outputs):
     draws = [
         *(Draws(steps.astype(np.float32)) for steps in dense[:3]),
         Draws(shared, levels),
-        Draws(dense[4].astype(np.float32)),
+        Draws(dense[4]),
         None,
     ]
 
@@ -236,7 +236,7 @@ def test_saved_ensembles_still_open():
     x = pd.DataFrame({"c": [0.3], "a": [0.1], "b": [-0.4]})
     regression = fastbp.load(ROOT / "tests" / "saved" / "ensemble-1.npz")
     assert_close(
-        np.ravel(regression.predict_interval(x)), [-0.18197889997101235, 0.3920252753205863], 1e-5
+        np.ravel(regression.predict_interval(x)), [-0.18197889997101235, 0.3920252753205863], 1e-9
     )
     assert regression.extrapolates(pd.concat([x, 9 * x])).tolist() == [False, True]
     classifier = fastbp.load(ROOT / "tests" / "saved" / "ensemble-classes-1.npz")

@@ -4,7 +4,7 @@ Variances are in the scaled problem's units. docs/fit.md gives the formula.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +16,15 @@ from .._types import Array
 
 #: The powers of the noise network's estimate of |residual| from which the variance is mixed.
 NOISE_POWERS = (2, 4)
+#: The share of a draw by which `_squared_differences` moves the weights.
+NUDGE = 1e-4
 
 
 class Draws(NamedTuple):
     """Steps away from a member's weights, drawn from the Laplace approximation around them."""
 
-    #: float32, of shape (count, n_weights); or, with `levels`, float64 steps of one output's
-    #: weights in the last layer, which serve for every output.
+    #: Of shape (count, n_weights); or, with `levels`, float64 steps of one output's weights in the
+    #: last layer, which serve for every output.
     steps: Array
     #: For each output, the factor on the variance that those shared steps give.
     levels: Array | None = None
@@ -41,10 +43,27 @@ def model_variance(
     if moments is None:
         raise ValueError("X has values that overflow float64 once they are scaled.")
     mean, variance = moments
-    pairs = zip(engines, draws, strict=True)
-    if whole := [(engine, each.steps) for engine, each in pairs if each and each.levels is None]:
-        variance += share * passes.squared_tangents(whole, rows, threads)
+    single = []
+    for net, each in zip(members, draws, strict=True):
+        if each and each.steps.dtype == np.float32:
+            single.append((net._engine, each.steps))
+        elif each and each.levels is None:
+            variance += share * _squared_differences(net, each.steps, X, threads)
+    if single:
+        variance += share * passes.squared_tangents(single, rows, threads)
     return mean, variance
+
+
+def _squared_differences(net: Network, steps: Array, X: Array, threads: int | None) -> Array:
+    """For the float64 draws in older files, which keep the intervals that they were saved with."""
+    probe, n = net.copy(), net.n_outputs
+    if probe.scaling is not None:
+        probe.scaling = replace(probe.scaling, y_offset=np.zeros(n), y_scale=np.ones(n))
+    centre, total = probe.predict(X, threads=threads), np.zeros((len(X), n))
+    for step in steps:
+        probe.weights = net.weights + NUDGE * step
+        total += ((probe.predict(X, threads=threads) - centre) / NUDGE) ** 2
+    return total
 
 
 def variance_terms(model: Array, log_size: Array | None) -> list[Array]:
@@ -121,8 +140,7 @@ def _read_draws(net: Network, steps: Array | None, levels: Array | None) -> Draw
     if steps is None:
         return None
     if levels is None and steps.shape[1:] == net.weights.shape:
-        with np.errstate(over="ignore"):
-            return Draws(steps.astype(np.float32, order="C"))
+        return Draws(steps.astype(np.float32 if steps.dtype == np.float32 else np.float64, "C"))
     shapes = (net.sizes[-2] + 1,), (net.n_outputs,)
     if levels is None or (steps.shape[1:], levels.shape) != shapes or (levels < 0).any():
         raise ValueError("its uncertainty does not fit its members")
