@@ -242,11 +242,10 @@ class Ensemble(Embeddable):
         if len(self._members) == 1:
             y = first.predict(X, threads=threads)
             return (y[None], True) if y.ndim == 1 else (y, False)
-        inputs, _, one_row = as_matrix(X, "X", first.n_inputs, first.input_names)
+        inputs, names, one_row = as_matrix(X, "X", first.n_inputs, first.input_names)
         total = variance.total([net._engine for net in self._members], Rows(inputs), threads)
         if total is None:
-            first._read_inputs(X)
-            raise ValueError(f"X has values that overflow {first.dtype} once they are scaled.")
+            first._refuse(inputs, names)
         total /= len(self._members)
         return total, one_row
 

@@ -179,3 +179,11 @@ def test_the_dtype_reaches_the_model(learn):
     X, y = smooth()
     estimator = MLPRegressor(3, "tanh", solver="adam", alpha=0.1, max_iter=2, dtype="float32")
     assert getattr(estimator, learn)(X, y).predict(X).dtype == np.float32
+
+
+def test_a_sure_float32_classifier_has_finite_log_probabilities():
+    X = smooth()[0]
+    settings = {"solver": "lbfgs", "alpha": 1e-3, "n_members": 1, "random_state": 0}
+    model = MLPClassifier(8, "relu", **settings, dtype="float32").fit(X, X[:, 0] > 0)
+    assert model.predict_proba(1e4 * X).min() == 0
+    assert np.isfinite(model.predict_log_proba(1e4 * X)).all()

@@ -1,6 +1,5 @@
 """The classifier."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -146,4 +145,5 @@ threads, verbose, dtype
 
     def predict_log_proba(self, X: Table) -> Array:
         """Return the logarithm of `predict_proba`, of shape (n, n_classes)."""
-        return np.log(np.maximum(self.predict_proba(X), sys.float_info.min))
+        probabilities = self.predict_proba(X)
+        return np.log(np.maximum(probabilities, np.finfo(probabilities.dtype).tiny))

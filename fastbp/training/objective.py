@@ -22,7 +22,7 @@ class Prior:
     output_weights: Array | None = None
 
 
-@dataclass(slots=True)
+@dataclass
 class Point:
     """Weights with what is known there. Neither it nor its arrays are ever changed."""
 
