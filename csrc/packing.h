@@ -263,8 +263,9 @@ static int pack(const fbp_columns *given, const int64_t *index, ptrdiff_t first,
                                            : pack_rows(from, REAL_TYPE, 0, row, rows, tile)));
 }
 
-INLINE vec unscaled(vec v, const fbp_columns *to, ptrdiff_t c)
+INLINE vec unscaled(vec v, const fbp_columns *to, int rescale, ptrdiff_t c)
 {
+    if (!rescale) return v;
     dvec halves[HALVES];
     UNROLL for (int h = 0; h < HALVES; h++) halves[h] = widen(v, h) * to->gain[c] + to->offset[c];
     return narrow(halves);
@@ -274,7 +275,7 @@ INLINE vec unscaled(vec v, const fbp_columns *to, ptrdiff_t c)
 INLINE ptrdiff_t unpack_narrow(const fbp_columns *to, const int width, const real *tile,
                                ptrdiff_t rows, real *values)
 {
-    const int group = LANES / width, count = (int)to->count;
+    const int group = LANES / width, count = (int)to->count, rescale = is_scaled(to);
     /* row = lane / count, for these small numbers */
     const ivec lane = lane_numbers(), row = lane * (255 / count + 1) >> 8;
     const ivec by_rows = (lane - row * count) * group + row;
@@ -282,7 +283,7 @@ INLINE ptrdiff_t unpack_narrow(const fbp_columns *to, const int width, const rea
     for (; r + LANES <= rows; r += LANES) {
         vec v[LANES];
         UNROLL for (int c = 0; c < width; c++)
-            v[c] = c < count ? unscaled(load(tile + c * LINE + r), to, c) : splat(0);
+            v[c] = c < count ? unscaled(load(tile + c * LINE + r), to, rescale, c) : splat(0);
         transpose_groups(v, width);
         UNROLL for (int i = 0; i < width; i++)
             store_part(values + (r + i * group) * count, permute(v[i], by_rows), group * count);
@@ -293,13 +294,14 @@ INLINE ptrdiff_t unpack_narrow(const fbp_columns *to, const int width, const rea
 static void unpack(const void *lines, ptrdiff_t rows, const fbp_columns *to, ptrdiff_t first)
 {
     const real *tile = lines;
+    const int rescale = is_scaled(to);
     char *data = to->data + first * to->row_bytes;
     ptrdiff_t r = 0;
     if (to->type == REAL_TYPE && to->row_bytes == sizeof(real))
         for (; r + LANES <= rows; r += LANES)
             for (ptrdiff_t c = 0; c < to->count; c++)
                 store((real *)(data + c * to->column_bytes) + r,
-                      unscaled(load(tile + c * LINE + r), to, c));
+                      unscaled(load(tile + c * LINE + r), to, rescale, c));
     else if (is_dense_and_narrow(to)) r = BY_WIDTH(unpack_narrow, to, tile, rows, (real *)data);
     else if (to->type == REAL_TYPE && to->column_bytes == sizeof(real))
         for (; r + LANES <= rows; r += LANES)
@@ -307,7 +309,8 @@ static void unpack(const void *lines, ptrdiff_t rows, const fbp_columns *to, ptr
                 const ptrdiff_t n = smaller(to->count - c, LANES);
                 vec v[LANES];
                 UNROLL for (int i = 0; i < LANES; i++)
-                    v[i] = i < n ? unscaled(load(tile + (c + i) * LINE + r), to, c + i) : splat(0);
+                    v[i] = i < n ? unscaled(load(tile + (c + i) * LINE + r), to, rescale, c + i)
+                                 : splat(0);
                 transpose(v);
                 UNROLL for (int i = 0; i < LANES; i++)
                     store_part((real *)(data + (r + i) * to->row_bytes) + c, v[i], n);

@@ -247,7 +247,7 @@ class Network(Embeddable):
         if jacobian is None:
             self._refuse(inputs, names)
         if repeats:
-            return np.broadcast_to(jacobian, (len(inputs), *jacobian.shape[1:])).copy()
+            return jacobian.repeat(len(inputs), axis=0)
         return jacobian[0] if one_row else jacobian
 
     def backward(self, X: Table, dy: Table, *, threads: int | None = None) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@ cimport cython
 from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_New, PyCapsule_SetContext
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.math cimport INFINITY, NAN, isfinite, isnan
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport free
 from libc.string cimport memset
 
 from fastbp cimport (FASTBP_BAD_ARGUMENT, FASTBP_CAPSULE_NAME, FASTBP_CROSS_ENTROPY,
@@ -11,18 +11,14 @@ from fastbp cimport (FASTBP_BAD_ARGUMENT, FASTBP_CAPSULE_NAME, FASTBP_CROSS_ENTR
                      FASTBP_NOT_FINITE, FASTBP_OK, FASTBP_SQUARED, fastbp_model)
 
 from .engine cimport Engine
-from .kernels cimport (FBP_ADD, FBP_ALIGNMENT, FBP_F64, FBP_LINE, FBP_OUTPUT_LINEAR,
-                       FBP_OUTPUT_SOFTMAX, FBP_SET, fbp_columns)
-from .passes cimport (Block, Frame, Net, backward, forward, forward_row, frame_bytes, line,
-                      open_frame, real_at, set_real)
-from .predict cimport predict_row
+from .kernels cimport FBP_ADD, FBP_F64, FBP_OUTPUT_LINEAR, FBP_SET, fbp_columns
+from .one_row cimport Scratch, add_jacobian, predict_row, reserve
+from .passes cimport Frame, Net, backward, forward, frame_bytes, open_frame
 from .rows cimport Source, load_tile, score_tile
 from .runtime cimport Memory, ceiling, kernels_for, parallel_for
 from .sums cimport add_losses, clear_losses
 
 cdef enum:
-    # Working memory up to this size lies on the caller's stack, which saves a malloc.
-    STACK_BYTES = 8192
     # Tiles summed in the network's dtype: more are merged less often, fewer round less in float32.
     TILES_PER_CHUNK = 16
 
@@ -38,20 +34,6 @@ cdef struct Batch:
     const double* sample_weight
     int loss
     double threshold
-
-cdef struct Scratch:
-    void* heap
-    char[STACK_BYTES] stack
-
-
-cdef inline char* reserve(Scratch* scratch, size_t n_bytes) noexcept nogil:
-    """Aligned memory, or NULL. The caller frees `scratch.heap`."""
-    cdef char* block = scratch.stack
-    scratch.heap = NULL
-    if n_bytes + FBP_ALIGNMENT > STACK_BYTES:
-        scratch.heap = malloc(n_bytes + FBP_ALIGNMENT)
-        block = <char*>scratch.heap
-    return block + FBP_ALIGNMENT - <size_t>block % FBP_ALIGNMENT if block != NULL else NULL
 
 
 cdef inline fbp_columns doubles(const double* data, ptrdiff_t count, const double* offset,
@@ -69,11 +51,15 @@ cdef inline int finish(int status, double* results, ptrdiff_t count) noexcept no
     return status
 
 
+cdef inline int status_of(int outcome) noexcept nogil:
+    """From that of a pass over one row."""
+    return FASTBP_OK if outcome == 0 else FASTBP_NOT_FINITE if outcome > 0 else FASTBP_NO_MEMORY
+
+
 cdef inline int member_outputs(const Net* net, const double* x, double* y) noexcept nogil:
     cdef fbp_columns inputs = doubles(x, net.n_inputs, net.x_offset, net.x_gain)
     cdef fbp_columns outputs = doubles(y, net.n_outputs, net.y_offset, net.y_scale)
-    cdef int status = predict_row(net, &inputs, &outputs, 0)
-    return FASTBP_OK if status == 0 else FASTBP_NOT_FINITE if status > 0 else FASTBP_NO_MEMORY
+    return status_of(predict_row(net, &inputs, &outputs, 0))
 
 
 cdef int predict_network(void* context, const double* x, double* y) noexcept nogil:
@@ -101,72 +87,17 @@ cdef int predict_mean(void* context, const double* x, double* y) noexcept nogil:
     return finish(status, y, n)
 
 
-cdef void seed_output(const Net* net, ptrdiff_t output, char* tile, char* deltas) noexcept nogil:
-    """Sets the raw outputs' deltas to one row of the output function's Jacobian.
-
-    `tile` has three runs of n_outputs lines: the outputs, their roots, and scratch.
-    """
-    cdef ptrdiff_t n = net.n_outputs
-    cdef char* seed = line(tile, 2 * n)
-    if net.output == FBP_OUTPUT_LINEAR:
-        memset(deltas, 0, n * net.k.itemsize)
-        set_real(net, deltas, output, 1)
-        return
-    net.k.fill(seed, n, 0)
-    net.k.fill(line(seed, output), 1, 1)
-    net.k.factor(line(tile, n), tile if net.output == FBP_OUTPUT_SOFTMAX else NULL, True, n, 1,
-                 seed)
-    net.k.collect(seed, n, deltas)
-
-
-cdef void add_input_slopes(const Net* net, const char* slopes, char* deltas, double share,
-                           double* out) noexcept nogil:
-    """Backpropagates one row from the raw outputs, and adds `share` of the result to `out`."""
-    cdef const Block* block
-    cdef ptrdiff_t i, size = net.k.itemsize
-    cdef int b
-    for b in reversed(range(net.n_blocks)):
-        block = &net.blocks[b]
-        net.k.row_backward(net.weights + block.offset * size, block.n_in,
-                           deltas + block.row_out * size, block.n_out,
-                           slopes + block.row_in * size if block.inputs > 0 else NULL,
-                           deltas + block.row_in * size)
-        if block.inputs == 0:
-            for i in range(net.n_inputs):
-                out[i] += share * net.x_gain[i] * real_at(net, deltas, i)
-
-
-cdef int add_jacobian(const Net* net, const double* x, double share, double* out) noexcept nogil:
-    cdef ptrdiff_t o, n = net.n_outputs, size = net.k.itemsize
-    cdef ptrdiff_t row_bytes = net.row_length * size
-    cdef ptrdiff_t tile_bytes = 0 if net.output == FBP_OUTPUT_LINEAR else 3 * n * FBP_LINE
-    cdef Scratch scratch
-    cdef char* tile = reserve(&scratch, tile_bytes + 3 * row_bytes)
-    if tile == NULL:
-        return FASTBP_NO_MEMORY
-    cdef char* values = tile + tile_bytes
-    cdef char* slopes = values + row_bytes
-    cdef char* deltas = slopes + row_bytes
-    cdef fbp_columns inputs = doubles(x, net.n_inputs, net.x_offset, net.x_gain)
-    cdef int not_finite = net.k.read_row(&inputs, 0, values, 1)
-    forward_row(net, values, slopes)
-    if tile_bytes:
-        net.k.spread(values + net.row_raw * size, n, tile)
-        net.k.output(net.output, tile, line(tile, n), n, 1)
-    for o in range(n):
-        seed_output(net, o, tile, deltas + net.row_raw * size)
-        add_input_slopes(net, slopes, deltas, share * net.y_scale[o], out + o * net.n_inputs)
-    free(scratch.heap)
-    return FASTBP_NOT_FINITE if not_finite else FASTBP_OK
-
-
 cdef int jacobian(void* context, const double* x, double* out) noexcept nogil:
     cdef const State* state = <State*>context
     cdef ptrdiff_t m, count = state.n_outputs * state.n_inputs
+    cdef const Net* net
+    cdef fbp_columns inputs
     cdef int status
     memset(out, 0, count * sizeof(double))
     for m in range(state.n_members):
-        status = add_jacobian(state.members[m], x, 1.0 / state.n_members, out)
+        net = state.members[m]
+        inputs = doubles(x, net.n_inputs, net.x_offset, net.x_gain)
+        status = status_of(add_jacobian(net, &inputs, 0, 1.0 / state.n_members, out))
         if status != FASTBP_OK:
             return finish(status, out, count)
     return FASTBP_OK

@@ -6,11 +6,12 @@ from libc.string cimport memcpy
 
 from .engine cimport Engine
 from .kernels cimport FBP_LINE, FBP_OUTPUT_LINEAR, FBP_SET, fbp_columns
+from .one_row cimport add_jacobian
 from .passes cimport (Frame, Net, apply_factor, backward, backward_channel, forward, frame_bytes,
                       line, set_real, tangent)
 from .predict cimport Job, run
 from .rows cimport Rows, load_tile, matrix, score_tile
-from .runtime cimport ceiling, new_vector, real_type
+from .runtime cimport ceiling, new_vector, real_type, team_size
 
 cnp.import_array()
 
@@ -89,7 +90,21 @@ cdef void by_lanes(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows
     net.k.unpack(frame.deltas, rows, &job.out, first)
 
 
-cdef bint fill_row_by_row(Job* job, cnp.ndarray result, threads) except -1:
+cdef object by_rows(const Job* job, cnp.npy_intp* shape):
+    result = cnp.PyArray_ZEROS(3, shape, cnp.NPY_FLOAT64, 0)
+    cdef double* out = <double*>cnp.PyArray_DATA(result)
+    cdef ptrdiff_t row
+    cdef int status
+    for row in range(shape[0]):
+        status = add_jacobian(&job.net, &job.source.x, row, 1, out + row * shape[1] * shape[2])
+        if status < 0:
+            raise MemoryError()
+        if status > 0:
+            return None
+    return result if job.net.k.itemsize == 8 else result.astype(np.float32)
+
+
+cdef bint fill_by_lanes(Job* job, cnp.ndarray result, threads) except -1:
     cdef const Net* net = &job.net
     cdef ptrdiff_t _, n_rows = job.source.n_rows, row_bytes = job.source.x.row_bytes
     job.out = matrix(result[0], net.zeros, net.x_gain)
@@ -126,10 +141,15 @@ def jacobian(Engine engine not None, X, threads):
     job.net = engine.bind(engine.weights)
     job.source = Rows(X).bind(net, (0, 0, None))
     cdef cnp.npy_intp[3] shape = [job.source.n_rows, net.n_outputs, net.n_inputs]
+    # Each way's cost, in passes over one vector of rows. A row alone takes about two lanes' worth.
+    cdef ptrdiff_t lanes = net.k.lanes, on_lanes = 2 * shape[0] * ceiling(net.n_outputs, lanes)
+    cdef ptrdiff_t in_tiles = (1 + min(net.n_inputs, net.n_outputs)) * ceiling(shape[0], lanes)
+    if 2 * shape[0] * (1 + net.n_outputs) < lanes * min(on_lanes, in_tiles):
+        team_size(threads, 0)  # which checks it
+        return by_rows(&job, shape)
     result = cnp.PyArray_EMPTY(3, shape, real_type(net.k), 0)
-    cdef ptrdiff_t lanes = net.k.lanes, passes = 1 + min(net.n_inputs, net.n_outputs)
-    if 2 * shape[0] * ceiling(net.n_outputs, lanes) < passes * ceiling(shape[0], lanes):
-        return result if fill_row_by_row(&job, result, threads) else None
+    if on_lanes < in_tiles:
+        return result if fill_by_lanes(&job, result, threads) else None
     return result if fill_by_tiles(&job, result, threads) else None
 
 

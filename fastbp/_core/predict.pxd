@@ -15,5 +15,3 @@ cdef struct Job:
 
 
 cdef int run(Job* job, double passes, object threads, ptrdiff_t spare_lines=*) except -1
-cdef int predict_row(const Net* net, const fbp_columns* x, const fbp_columns* y,
-                     ptrdiff_t row) noexcept nogil

@@ -2,18 +2,17 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.stdlib cimport free, malloc
 
 from .engine cimport Engine
-from .kernels cimport FBP_F32, FBP_F64, FBP_LINE, FBP_OUTPUT_LINEAR
-from .passes cimport forward, forward_row, frame_bytes, line, open_frame, work_for
+from .kernels cimport FBP_F32, FBP_F64, FBP_LINE
+from .one_row cimport predict_row
+from .passes cimport forward, frame_bytes, line, open_frame, work_for
 from .rows cimport describe
 from .runtime cimport Memory, Task, ceiling, kernels_for, real_type, run_tasks, team_size
 
 cnp.import_array()
 
 cdef enum:
-    ROW_STACK_DOUBLES = 2048
     # Up to this many rows leave most lanes of a tile empty, so they go one by one.
     FEW_ROWS = 3
 
@@ -44,30 +43,6 @@ cdef int run(Job* job, double passes, object threads, ptrdiff_t spare_lines=0) e
     job.not_finite = False
     return run_tasks(<Task>run_tiles, NULL, job, ceiling(job.source.n_rows, job.rows_per_task),
                      work, team)
-
-
-cdef int predict_row(const Net* net, const fbp_columns* x, const fbp_columns* y,
-                     ptrdiff_t row) noexcept nogil:
-    """Returns 0, or 1 if an input was not finite, or -1 if a very wide network got no memory."""
-    cdef double[ROW_STACK_DOUBLES] stack
-    cdef ptrdiff_t size = net.k.itemsize, row_bytes = net.row_length * size
-    cdef ptrdiff_t on_stack = sizeof(stack)
-    cdef bint linear = net.output == FBP_OUTPUT_LINEAR
-    cdef ptrdiff_t needed = row_bytes + (0 if linear else net.n_outputs * FBP_LINE)
-    cdef char* values = <char*>stack if needed <= on_stack else <char*>malloc(needed)
-    if values == NULL:
-        return -1
-    cdef int not_finite = net.k.read_row(x, row, values, 1)
-    forward_row(net, values, NULL)
-    if linear:
-        net.k.write_row(values + net.row_raw * size, 1, y, row)
-    else:
-        net.k.spread(values + net.row_raw * size, net.n_outputs, values + row_bytes)
-        net.k.output(net.output, values + row_bytes, NULL, net.n_outputs, 1)
-        net.k.write_row(values + row_bytes, net.k.rows_per_tile, y, row)
-    if needed > on_stack:
-        free(values)
-    return not_finite
 
 
 cdef void predict_tile(Job* job, const Frame* frame, ptrdiff_t first,
