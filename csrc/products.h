@@ -8,6 +8,8 @@
 #define BLOCK_ROWS 6
 /* With few data rows the forward pass takes taller blocks, which use more of each cache line of a. */
 #define TALL_ROWS 12
+/* One row of c alone takes this many vectors at once, or too few sums would be under way. */
+#define WIDE_VECTORS (LINE_VECTORS < 8 ? LINE_VECTORS : 8)
 #define BLOCK_VECTORS (REGISTERS == 32 ? 4 : 2)
 /* Lines of b in one sweep: more would leave the level 1 cache, fewer would reload c more often. */
 #define SWEEP_LINES 128
@@ -19,12 +21,12 @@ INLINE void product_block(const fbp_product *p, const int m, const int nv, const
     const ptrdiff_t a_row = m == TALL_ROWS ? 1 : p->a_row, a_step = p->a_step, c_row = p->c_row;
     const ptrdiff_t b_row = LINE + p->b_gap;
     const real *b = p->b, *const end = b + p->k * b_row;
-    vec sum[TALL_ROWS][BLOCK_VECTORS];
+    vec sum[TALL_ROWS][WIDE_VECTORS];
     UNROLL for (int i = 0; i < m; i++)
         UNROLL for (int v = 0; v < nv; v++) sum[i][v] = splat(0);
 
     for (; b < end; b += b_row, a += a_step) {
-        vec line[BLOCK_VECTORS];
+        vec line[WIDE_VECTORS];
         UNROLL for (int v = 0; v < nv; v++) line[v] = load(b + v * LANES);
         UNROLL for (int i = 0; i < m; i++) {
             const vec weight = splat(a[i * a_row]);
@@ -76,7 +78,8 @@ INLINE void product_strip(const fbp_product *p, const int nv, const int tail)
 static __attribute__((noinline)) void product_sweep(const fbp_product *restrict p)
 {
     const int nv = (int)vectors_for(p->n), tail = (int)p->n - (nv - 1) * LANES;
-    if (nv == 1) product_strip(p, 1, tail);
+    if (nv > BLOCK_VECTORS) product_block(p, 1, WIDE_VECTORS, LANES, p->a, p->c, p->slopes);
+    else if (nv == 1) product_strip(p, 1, tail);
 #if BLOCK_VECTORS == 4
     else if (nv == 2) product_strip(p, 2, tail);
     else if (nv == 3) product_strip(p, 3, tail);
@@ -86,7 +89,8 @@ static __attribute__((noinline)) void product_sweep(const fbp_product *restrict 
 
 static void product(const fbp_product *whole)
 {
-    const ptrdiff_t width = BLOCK_VECTORS * LANES;
+    const int wide = whole->m == 1 && whole->n % (WIDE_VECTORS * LANES) == 0;
+    const ptrdiff_t width = (wide ? WIDE_VECTORS : BLOCK_VECTORS) * LANES;
     if (whole->k <= SWEEP_LINES + 1 && whole->n <= width) {
         product_sweep(whole);
         return;

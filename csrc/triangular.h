@@ -4,16 +4,18 @@
 
 #include "products.h"
 
+/* The rows above a band reach it in one product. That pays only in float32's larger blocks. */
+#define BAND_ROWS (BY_DTYPE(2 * BLOCK_ROWS, LINE))
+
 static int substitute(const void *upper, void *inverse_diagonal, void *lines)
 {
     const real *u = upper;
     real *inverse = inverse_diagonal, *block = lines;
     for (int i = 0; i < LINE; i++) {
-        /* The rows above a band of rows reach it in one product. */
-        const int band = i - i % BLOCK_ROWS;
+        const int band = i - i % BAND_ROWS;
         if (i && i == band)
             product(&(fbp_product){
-                .m = smaller(BLOCK_ROWS, LINE - i), .n = LINE, .k = i,
+                .m = smaller(BAND_ROWS, LINE - i), .n = LINE, .k = i,
                 .a = u + i, .a_row = 1, .a_step = LINE, .b = block,
                 .c = block + i * LINE, .c_row = LINE, .mode = FBP_SUBTRACT,
             });
