@@ -136,12 +136,13 @@ typedef struct {
      * padded to whole vectors. `start` (NULL for zero) and `slopes` (NULL for one) may be `out`.
      *   row_forward:  out[j] = start[j] + sum of x[i] * weights[i][j]
      *   row_backward: out[i] = slopes[i] * sum of weights[i][j] * deltas[j]
-     *   row_outer:    gradient[i][j] (mode) x[i] * deltas[j] */
+     *   row_outer:    gradient[i][j] = x[i] * deltas[j], where both are padded and, if `biased`,
+     *                 a 1 follows the inputs */
     void (*row_forward)(const void *x, ptrdiff_t n_in, const void *weights, ptrdiff_t n_out,
                         const void *start, void *out);
     void (*row_backward)(const void *weights, ptrdiff_t n_in, const void *deltas, ptrdiff_t n_out,
                          const void *slopes, void *out);
-    void (*row_outer)(const void *x, ptrdiff_t n_in, const void *deltas, ptrdiff_t n_out, int mode,
+    void (*row_outer)(const void *x, ptrdiff_t n_in, int biased, const void *deltas, ptrdiff_t n_out,
                       void *gradient);
 
     /* In place, on the first `count` reals of each of `units` lines; one line may be of any

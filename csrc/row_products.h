@@ -92,26 +92,24 @@ static void row_backward(const void *weights, ptrdiff_t n_in, const void *deltas
     }
 }
 
-/* out (mode) scale * values, on exactly n reals. */
-INLINE void scaled_copy(real scale, const real *values, ptrdiff_t n, int mode, real *out)
+static void row_outer(const void *inputs, ptrdiff_t n_in, int biased, const void *deltas,
+                      ptrdiff_t n_out, void *gradient)
 {
-    ptrdiff_t j = 0;
-    for (; j + LANES <= n; j += LANES)
-        store(out + j, mode == FBP_SET ? scale * load(values + j)
-                                       : scale * load(values + j) + load(out + j));
-    if (j == n) return;
-    const vec last = load_part(values + j, n - j);
-    store_part(out + j, mode == FBP_SET ? scale * last : scale * last + load_part(out + j, n - j),
-               n - j);
-}
-
-static void row_outer(const void *x, ptrdiff_t n_in, const void *deltas, ptrdiff_t n_out, int mode,
-                      void *gradient)
-{
-    if (n_out == 1) scaled_copy(*(const real *)deltas, x, n_in, mode, gradient);
-    else
-        for (ptrdiff_t i = 0; i < n_in; i++)
-            scaled_copy(((const real *)x)[i], deltas, n_out, mode, (real *)gradient + i * n_out);
+    const real *x = inputs, *d = deltas;
+    real *out = gradient;
+    if (n_out == 1) {
+        for (ptrdiff_t i = 0; i < n_in; i += LANES)
+            store_part(out + i, load(x + i) * d[0], smaller(n_in - i, LANES));
+        if (biased) out[n_in] = d[0];
+        return;
+    }
+    const ptrdiff_t last = (vectors_for(n_out) - 1) * LANES, tail = n_out - last;
+    const vec end = load(d + last);
+    for (ptrdiff_t i = 0; i < n_in + biased; i++, out += n_out) {
+        const real scale = i < n_in ? x[i] : 1;
+        for (ptrdiff_t j = 0; j < last; j += LANES) store(out + j, scale * load(d + j));
+        store_part(out + last, scale * end, tail);
+    }
 }
 
 #endif

@@ -10,11 +10,6 @@ from .vectors cimport inner
 cnp.import_array()
 
 
-cdef inline void add(const fbp_kernels* k, double scale, const double* values, ptrdiff_t n,
-                     double* out) noexcept nogil:
-    k.row_outer(values, n, &scale, 1, FBP_ADD, out)
-
-
 def two_loop(gradient, steps, changes, curvatures, ptrdiff_t stored):
     """The quasi-Newton direction. The rings have had `stored` pairs written to them in turn."""
     cdef const fbp_kernels* k = kernels_for(8)
@@ -32,14 +27,15 @@ def two_loop(gradient, steps, changes, curvatures, ptrdiff_t stored):
         for age in range(min(stored, memory)):
             slot = (stored - 1 - age) % memory
             share[slot] = inner(d, s + slot * n, n) / sy[slot]
-            add(k, -share[slot], y + slot * n, n, d)
+            k.accumulate(y + slot * n, n, -share[slot], FBP_ADD, d)
         slot = (stored - 1) % memory
         scale = sy[slot] / inner(y + slot * n, y + slot * n, n)
         for i in range(n):
             d[i] *= scale
         for age in reversed(range(min(stored, memory))):
             slot = (stored - 1 - age) % memory
-            add(k, share[slot] - inner(d, y + slot * n, n) / sy[slot], s + slot * n, n, d)
+            scale = share[slot] - inner(d, y + slot * n, n) / sy[slot]
+            k.accumulate(s + slot * n, n, scale, FBP_ADD, d)
     return direction
 
 

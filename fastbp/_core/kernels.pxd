@@ -82,7 +82,7 @@ cdef extern from "kernels.h" nogil:
                             void*) nogil
         void (*row_backward)(const void*, ptrdiff_t, const void*, ptrdiff_t, const void*,
                              void*) nogil
-        void (*row_outer)(const void*, ptrdiff_t, const void*, ptrdiff_t, int, void*) nogil
+        void (*row_outer)(const void*, ptrdiff_t, int, const void*, ptrdiff_t, void*) nogil
         void (*activate)(int, void*, void*, ptrdiff_t, ptrdiff_t) nogil
         void (*output)(int, void*, void*, ptrdiff_t, ptrdiff_t) nogil
         void (*loss)(const fbp_loss*, void*, const void*, const void*, ptrdiff_t, ptrdiff_t,

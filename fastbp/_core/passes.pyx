@@ -179,31 +179,27 @@ cdef void backward_row(const Net* net, char* slopes) noexcept nogil:
                                slopes + block.row_in * size, slopes + block.row_in * size)
 
 
-cdef inline void outer_rows(const Net* net, const char* x, ptrdiff_t n_in, ptrdiff_t x_step,
-                            const char* deltas, ptrdiff_t n_out, ptrdiff_t rows,
-                            char* gradient) noexcept nogil:
-    cdef fbp_product p
-    if rows == 1:
-        net.k.row_outer(x, n_in, deltas, n_out, FBP_SET, gradient)
-        return
-    p = fbp_product(n_in, n_out, rows, x, 1, x_step, deltas, gradient, n_out, FBP_SET, NULL,
-                    net.row_length - net.k.rows_per_tile)
-    if n_out == 1 and n_in > 1:
-        p.m, p.n, p.a, p.b = 1, n_in, deltas, x
-    net.k.product(&p)
-
-
 cdef void gradient_of_rows(const Net* net, const char* values, const char* deltas, ptrdiff_t rows,
                            char* gradient) noexcept nogil:
     """From a buffer of values and one of deltas for each row, laid end to end."""
     cdef const Block* block
     cdef ptrdiff_t size = net.k.itemsize
-    cdef const char* one = <char*>&SINGLE_ONE if size == 4 else <char*>&TWICE_ONE
+    cdef fbp_product p
     cdef int b
     for b in reversed(range(net.n_blocks)):
         block = &net.blocks[b]
-        outer_rows(net, values + block.row_in * size, block.n_in, net.row_length,
-                   deltas + block.row_out * size, block.n_out, rows, gradient + block.offset * size)
+        p.a, p.b = values + block.row_in * size, deltas + block.row_out * size
+        p.c = gradient + block.offset * size
+        if rows == 1:
+            net.k.row_outer(p.a, block.n_in, block.biased, p.b, block.n_out, p.c)
+            continue
+        p = fbp_product(block.n_in, block.n_out, rows, p.a, 1, net.row_length, p.b, p.c,
+                        block.n_out, FBP_SET, NULL, net.row_length - net.k.rows_per_tile)
+        if block.n_out == 1:  # its weights are contiguous, so the inputs go on the lanes
+            p.m, p.n, p.a, p.b = 1, p.m, p.b, p.a
+        net.k.product(&p)
         if block.biased:
-            outer_rows(net, one, 1, 0, deltas + block.row_out * size, block.n_out, rows,
-                       gradient + (block.offset + block.n_in * block.n_out) * size)
+            p.m, p.n, p.a_step, p.b = 1, block.n_out, 0, deltas + block.row_out * size
+            p.a = <void*>&SINGLE_ONE if size == 4 else <void*>&TWICE_ONE
+            p.c = <char*>p.c + block.n_in * block.n_out * size
+            net.k.product(&p)
