@@ -38,8 +38,9 @@ INLINE void row_strip(const real *x, ptrdiff_t n_in, const real *w, ptrdiff_t n_
         if (start) sum[0][v] = load_part(start + v * LANES, v < nv - 1 ? LANES : tail);
     for (; n_in >= chains; n_in -= chains)
         UNROLL for (int c = 0; c < chains; c++, w += n_out) add_input(*x++, w, nv, tail, sum[c]);
-    UNROLL for (int c = 0; c < chains - 1; c++)
-        if (c < n_in) add_input(x[c], w + c * n_out, nv, tail, sum[c + 1]);
+    if (n_in > 0) add_input(x[0], w, nv, tail, sum[1]);
+    if (n_in > 1) add_input(x[1], w + n_out, nv, tail, sum[2]);
+    if (n_in > 2) add_input(x[2], w + 2 * n_out, nv, tail, sum[3]);
     UNROLL for (int v = 0; v < nv; v++)
         store(out + v * LANES, chains == 2 ? sum[0][v] + sum[1][v]
                                            : (sum[0][v] + sum[1][v]) + (sum[2][v] + sum[3][v]));
