@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from ..training.progress import Progress
@@ -52,9 +52,20 @@ class Workers:
                 job(item, each)
                 self.show()
             return
+        # Ctrl-C inside `submit` can leave a thread that the pool never joins, so no job starts
+        # until all are submitted.
+        futures: list[Future[None]] = []
+        decided = threading.Event()
+
+        def gated(item: _Item) -> None:
+            decided.wait()
+            if futures:
+                job(item, each)
+
         with ThreadPoolExecutor(team, "fastbp") as pool:
             try:
-                futures = [pool.submit(job, item, each) for item in items]
+                futures += [pool.submit(gated, item) for item in items]
+                decided.set()
                 for future in futures:
                     while wait([future], POLL).not_done:
                         self.show()
@@ -62,6 +73,7 @@ class Workers:
                     self.show()
             except BaseException:
                 self.stopped = True
+                decided.set()
                 pool.shutdown(cancel_futures=True)
                 raise
 
