@@ -49,7 +49,7 @@ def pair_products(sizes):
 @pytest.mark.parametrize("shape", ["8-16-1", "8-50-1", "8-24-24-1", "21-40-7"])
 def test_peak_lm(compare, peak, shape):
     task = tasks.synthetic(shape)
-    count = len(task.X) * pair_products(task.sizes) + 2 * len(task.weights) ** 3 / 6
+    count = len(task.X) * pair_products(task.sizes) + len(task.weights) ** 3 / 6  # as in float32
     compare(ours.lm(task, 10), peak(count, 4))
 
 

@@ -18,7 +18,7 @@ def main() -> None:
     figure, axes = plt.subplots(figsize=(8, 0.23 * len(ratios) + 1), layout="constrained")
     axes.bar_label(axes.barh(list(ratios), list(ratios.values())), fmt="%.1f", padding=3)
     axes.axvline(1, color="black", linewidth=1)
-    axes.set(xscale="log", xlabel="times as fast as the fastest peer", xlim=(0.5, 200))
+    axes.set(xscale="log", xlabel="times as fast as the fastest peer", xlim=(0.5, 400))
     axes.margins(y=0.01)
     axes.invert_yaxis()
     figure.savefig(DOCS / "images" / "benchmarks.png", dpi=90)
