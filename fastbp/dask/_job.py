@@ -12,7 +12,7 @@ from .._network import Network
 from .._types import Array, Names, Table
 from ..training.loop import Job
 from ..training.options import Options
-from ..training.row_job import adapt_scaling
+from ..training.row_job import adapt_scaling, undo_for
 from ._chunks import TRAINING, VALIDATION, Chunk, read_chunks
 from ._cluster import Shards
 from ._problem import Selection, ShardProblem
@@ -135,14 +135,10 @@ def shard_job(client: Client, net: Network, X: Table, y: Table, options: Options
     one_class = (targets.low == targets.high).all() and np.isin(targets.low, (0, 1)).all()
     if net._is_fresh() and net.output != "linear" and one_class and n_rows > 1:
         raise ValueError("y holds only one class, so there is nothing to tell apart.")
-    before = net.copy()
-
-    def undo() -> None:
-        net.weights, net.scaling = before.weights, before.scaling
-        net._input_names, net._output_names = before.input_names, before.output_names
-
-    inputs = pool([part.inputs for part in training])
-    adapt_scaling(net, lambda: inputs, lambda: targets, options.frozen)
+    undo = undo_for(net)
+    adapt_scaling(
+        net, lambda: pool([part.inputs for part in training]), lambda: targets, options.frozen
+    )
     net._adopt_names(reader.input_names, reader.output_names)
 
     sizes = np.array([[part.n_rows if part else 0 for part in sides] for sides in found])

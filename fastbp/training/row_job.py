@@ -38,6 +38,16 @@ def adapt_scaling(
             matrix[woken] = 0
 
 
+def undo_for(net: Network) -> Callable[[], None]:
+    """A function that gives the network back its present weights, scaling and names."""
+    before = aligned_copy(net.weights), net.scaling, net.input_names, net.output_names
+
+    def undo() -> None:
+        net.weights, net.scaling, net._input_names, net._output_names = before
+
+    return undo
+
+
 def _check_classes(data: Dataset) -> None:
     first = data.y[data.locate(np.arange(min(len(data), 64)))]
     alike = len(data) > 1 and (first == first[0]).all() and np.isin(first[0], (0, 1)).all()
@@ -70,11 +80,7 @@ def row_job(net: Network, X: Table, y: Table, options: Options) -> Job:
 
 def dataset_job(net: Network, data: Dataset, held: Dataset | None, options: Options) -> Job:
     """The job for rows that are checked and split already."""
-    before = aligned_copy(net.weights), net.scaling, net.input_names, net.output_names
-
-    def undo() -> None:
-        net.weights, net.scaling, net._input_names, net._output_names = before
-
+    undo = undo_for(net)
     adapt_scaling(net, lambda: data.moments(data.X), lambda: data.moments(data.y), options.frozen)
     net._adopt_names(data.input_names, data.output_names)
     loss, threads = choose_loss(options.loss, net.output), count_threads(options.threads)
