@@ -26,7 +26,7 @@ cdef struct Visit:
     Job job
     Member* members
     ptrdiff_t n_members
-    ptrdiff_t room              # bytes into a thread's frame, from which no member uses it
+    ptrdiff_t room              # bytes from a thread's frame to its spare lines
     fbp_columns variance
     double draw_share
 
@@ -52,7 +52,6 @@ cdef Memory gather(Visit* visit, engines, weights, Rows rows):
         whole.n_lines = max(whole.n_lines, net.n_lines)
         whole.row_work += net.row_work
     visit.room = frame_bytes(whole, 1)
-    whole.n_lines += whole.n_outputs + 1  # the room: a frame has three lines for each of these
     return memory
 
 
@@ -114,7 +113,7 @@ def total(engines, Rows rows not None, threads):
     _members = gather(&visit, engines, weights, rows)
     result = np.empty((len(rows), visit.job.net.n_outputs), weights[0].dtype)
     visit.job.out, visit.job.tile = matrix(result, NULL, NULL), total_tile
-    run(&visit.job, 1, threads)
+    run(&visit.job, 1, threads, visit.job.net.n_outputs)
     return None if visit.job.not_finite else result
 
 
@@ -195,7 +194,7 @@ def moments(engines, draws, double draw_share, Rows rows not None, threads):
     visit.job.out = matrix(mean, whole.zeros, whole.ones)
     visit.variance = matrix(variance, whole.zeros, whole.ones)
     visit.job.tile, visit.draw_share = moments_tile, draw_share
-    run(&visit.job, 1, threads)
+    run(&visit.job, 1, threads, 2 * whole.n_outputs + 1)
     return None if visit.job.not_finite else (mean, variance)
 
 
@@ -237,7 +236,7 @@ def squared_tangents(members, Rows rows not None, threads):
     result = np.empty((visit.job.net.n_outputs, len(rows))).T
     visit.job.out = matrix(result, visit.job.net.zeros, visit.job.net.ones)
     visit.job.tile = tangents_tile
-    run(&visit.job, 1 + 2.0 * n_draws / visit.n_members, threads)
+    run(&visit.job, 1 + 2.0 * n_draws / visit.n_members, threads, visit.job.net.n_outputs)
     return result
 
 
