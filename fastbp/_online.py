@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ._blas import one_blas_thread
 from ._core.runtime import count_threads
 from ._dataset import Dataset
 from ._losses import choose_loss
@@ -35,7 +34,7 @@ class OnlineLearner:
         # The penalty belongs to all the rows so far, and this batch takes its share.
         prior = Prior(l2 * data.total_weight / self.weight_seen)
         results, team = [], count_threads(threads)
-        with one_blas_thread(), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             for net, stepper in zip(self.nets, self.steppers, strict=True):
                 adapt_scaling(net, lambda: data.moments(data.X), lambda: data.moments(data.y))
                 net._adopt_names(data.input_names, None)
