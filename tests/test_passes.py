@@ -219,6 +219,28 @@ def test_each_way_to_the_jacobian(isa, sizes, n_rows, activation, output):
         net.jacobian(X)
 
 
+@pytest.mark.parametrize("sizes", [[70, 2, 90], [33, 40, 3, 25, 19], [17, 30, 30, 1, 9]], ids=str)
+@pytest.mark.parametrize("output", ["linear", "logistic", "softmax"])
+def test_the_jacobian_through_a_narrow_layer(isa, dtype, sizes, output):
+    net, X, _ = random_problem(sizes, 150, output=output, dtype=dtype)
+    found = net.jacobian(X, threads=1)
+    assert_close(found, Reference(net).jacobians(X)[1], tolerance_for(dtype))
+    assert np.array_equal(net.jacobian(np.tile(X, (20, 1)), threads=2)[-150:], found)
+    X[-1, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN in row 149, column 1"):
+        net.jacobian(X)
+
+
+@pytest.mark.parametrize("sizes", [[40, 2, 30], [3, 9, 2]], ids=str)
+def test_a_float32_jacobian_in_units_beyond_its_range(sizes):
+    net, X, y = random_problem(sizes, 100, dtype="float32")
+    X, y = np.float64(X), np.float64(y)
+    net.set_scaling(X, y)
+    wanted = net.jacobian(X)
+    net.set_scaling(1e50 * X, 1e30 * y)
+    assert_close(1e20 * net.jacobian(1e50 * X), wanted, 1e-5)
+
+
 def test_the_thread_count_never_changes_a_bit(dtype):
     net, X, y = random_problem([9, 30, 8, 3], 5000, dtype=dtype)
 

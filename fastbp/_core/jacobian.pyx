@@ -1,22 +1,29 @@
-"""Derivatives of every row: the outputs' by the inputs, and the factors of those by the weights."""
+"""Every row's derivatives of the outputs by the inputs, in whichever way takes the least work."""
 import numpy as np
 
 cimport numpy as cnp
 from libc.string cimport memcpy
 
 from .engine cimport Engine
-from .kernels cimport FBP_LINE, FBP_OUTPUT_LINEAR, FBP_SET, fbp_columns
+from .kernels cimport FBP_LINE, FBP_OUTPUT_LINEAR, FBP_SET, fbp_columns, fbp_product
 from .one_row cimport add_jacobian
-from .passes cimport (Frame, Net, apply_factor, backward, backward_channel, forward, frame_bytes,
-                      line, set_real, tangent)
+from .passes cimport (Block, Frame, Net, apply_factor, backward, backward_channel, forward,
+                      frame_bytes, line, set_real, tangent)
 from .predict cimport Job, run
-from .rows cimport Rows, load_tile, matrix, score_tile
+from .rows cimport Rows, matrix, score_tile
 from .runtime cimport ceiling, new_vector, real_type, team_size
 
 cnp.import_array()
 
 # Narrow rows of the Jacobian are gathered up to this many lines, to be transposed together.
 cdef ptrdiff_t GATHERED_LINES = 96
+# Transposing a vector, and starting a product, take as long as this many vector multiply-adds.
+cdef double TURN_WORK = 5, CALL_WORK = 60
+
+
+cdef struct Waist:
+    Job job
+    int layer
 
 
 cdef void find_slopes(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
@@ -76,6 +83,44 @@ cdef void by_inputs(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t row
     write_outputs(job, gathered, 0, net.n_outputs, first, rows)
 
 
+cdef void by_waist(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
+    """All paths cross a hidden layer, so a row's Jacobian is a product of those on either side.
+
+    Each unit of that layer takes one pass back to the inputs, and one on to the outputs.
+    """
+    cdef const Net* net = &job.net
+    cdef const Block* block = &net.blocks[(<Waist*>job).layer]
+    cdef ptrdiff_t h, r, size = net.k.itemsize, width = block.n_out
+    cdef Net lower = job.net, upper = job.net
+    lower.n_blocks, lower.raw = (<Waist*>job).layer + 1, block.outputs
+    upper.n_blocks, upper.blocks = net.n_blocks - lower.n_blocks, block + 1
+    cdef char* below = frame.values + frame_bytes(net, 1)
+    cdef char* above = line(below, width * net.n_inputs)
+    cdef fbp_columns by_x = fbp_columns(below, width * net.n_inputs * size, size, net.n_inputs,
+                                        job.out.type, net.zeros, job.out.gain)
+    cdef fbp_columns of_y = fbp_columns(above, width * net.n_outputs * size, size, net.n_outputs,
+                                        job.out.type, net.zeros, job.out.gain + net.n_inputs)
+    find_slopes(job, frame, first, rows)
+    for h in range(width):
+        memcpy(line(frame.deltas, lower.raw + h), line(frame.slopes, lower.raw + h), FBP_LINE)
+        backward(&lower, frame, rows, NULL, FBP_SET, True, h)
+        net.k.unpack(frame.deltas, rows, &by_x, 0)
+        net.k.fill(line(frame.deltas, lower.raw + h), 1, 1)
+        tangent(&upper, frame, rows, NULL, h)
+        if net.output != FBP_OUTPUT_LINEAR:
+            apply_factor(net, frame, rows, False)
+        net.k.unpack(line(frame.deltas, net.raw), rows, &of_y, 0)
+        by_x.data += net.n_inputs * size
+        of_y.data += net.n_outputs * size
+    cdef fbp_product p = fbp_product(
+        net.n_outputs, net.n_inputs, width, NULL, 1, net.n_outputs, NULL, NULL, net.n_inputs,
+        FBP_SET, NULL, net.n_inputs - net.k.rows_per_tile)
+    for r in range(rows):
+        p.a, p.b = above + r * of_y.row_bytes, below + r * by_x.row_bytes
+        p.c = job.out.data + (first + r) * job.out.row_bytes
+        net.k.product(&p)
+
+
 cdef void by_lanes(Job* job, const Frame* frame, ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
     """Every lane has the same row of X, and an output of its own."""
     cdef const Net* net = &job.net
@@ -129,74 +174,75 @@ cdef bint fill_by_tiles(Job* job, cnp.ndarray result, threads) except -1:
             gains[i], gains[cells + i] = net.y_scale[o] * net.x_gain[i - o * net.n_inputs], 0
     job.out = matrix(result.reshape(job.source.n_rows, cells), gains + cells, gains)
     job.tile = by_inputs if net.n_inputs < net.n_outputs else by_outputs
-    run(job, 1 + min(net.n_inputs, net.n_outputs), threads,
-        cells if net.n_inputs < net.n_outputs else GATHERED_LINES)
+    run(job, tile_passes(net), threads, cells if net.n_inputs < net.n_outputs else GATHERED_LINES)
     return not job.not_finite
+
+
+cdef bint fill_by_waist(Waist* waist, cnp.ndarray result, threads) except -1:
+    cdef Job* job = &waist.job
+    cdef const Net* net = &job.net
+    # The gains of the inputs, then of the outputs. Alone, an input's might leave float32's range.
+    constants = new_vector(net.n_inputs + net.n_outputs, 8)
+    cdef double* gains = <double*>cnp.PyArray_DATA(constants)
+    cdef double largest = 0
+    cdef ptrdiff_t i
+    for i in range(net.n_outputs):
+        largest = max(largest, net.y_scale[i])
+    for i in range(net.n_inputs):
+        gains[i] = net.x_gain[i] * largest
+    for i in range(net.n_outputs):
+        gains[net.n_inputs + i] = net.y_scale[i] / largest
+    job.out = matrix(result.reshape(job.source.n_rows, net.n_outputs * net.n_inputs), NULL, gains)
+    job.tile = by_waist
+    run(job, waist_passes(net, waist.layer), threads,
+        net.blocks[waist.layer].n_out * (net.n_inputs + net.n_outputs))
+    return not job.not_finite
+
+
+# The work of each way for a vector of rows, in passes. A pass from one unit alone skips the
+# weights of that unit's neighbours.
+cdef double tile_passes(const Net* net) noexcept:
+    cdef const Block* end = &net.blocks[0 if net.n_inputs < net.n_outputs else net.n_blocks - 1]
+    cdef double weights = net.n_weights - end.n_in * end.n_out
+    return 1 + (min(net.n_inputs, net.n_outputs) * weights
+                + TURN_WORK * net.n_inputs * net.n_outputs) / net.n_weights
+
+
+cdef double waist_passes(const Net* net, int layer) noexcept:
+    cdef const Block* block = &net.blocks[layer]
+    cdef double width = block.n_out, vectors = ceiling(net.n_inputs, net.k.lanes)
+    cdef double weights = net.n_weights - (width - 2) * (block.n_in + block[1].n_out)
+    cdef double product = CALL_WORK + (width + 1) * net.n_outputs * vectors
+    return 1 + (width * (weights + TURN_WORK * (net.n_inputs + net.n_outputs))
+                + net.k.lanes * product) / net.n_weights
 
 
 def jacobian(Engine engine not None, X, threads):
     """dy/dx as (n, n_outputs, n_inputs). None if X is not finite."""
-    cdef Job job
+    cdef Waist waist
+    cdef Job* job = &waist.job
     cdef Net* net = &job.net
     job.net = engine.bind(engine.weights)
     job.source = Rows(X).bind(net, (0, 0, None))
     cdef cnp.npy_intp[3] shape = [job.source.n_rows, net.n_outputs, net.n_inputs]
-    # Each way's cost, in passes over one vector of rows. A row alone takes about two lanes' worth.
-    cdef ptrdiff_t lanes = net.k.lanes, on_lanes = 2 * shape[0] * ceiling(net.n_outputs, lanes)
-    cdef ptrdiff_t in_tiles = (1 + min(net.n_inputs, net.n_outputs)) * ceiling(shape[0], lanes)
+    cdef double passes = tile_passes(net)
+    cdef int layer
+    waist.layer = -1
+    for layer in range(net.n_blocks - 1 if net.blocks[net.n_blocks - 1].biased else 0):
+        if waist_passes(net, layer) < passes:
+            waist.layer, passes = layer, waist_passes(net, layer)
+    cdef ptrdiff_t lanes = net.k.lanes
+    cdef double on_lanes = 2 * shape[0] * ceiling(net.n_outputs, lanes)
+    cdef double in_tiles = passes * ceiling(shape[0], lanes)
+    # A row alone takes about two lanes' worth.
     if 2 * shape[0] * (1 + net.n_outputs) < lanes * min(on_lanes, in_tiles):
         team_size(threads, 0)  # which checks it
-        return by_rows(&job, shape)
+        return by_rows(job, shape)
     result = cnp.PyArray_EMPTY(3, shape, real_type(net.k), 0)
     if on_lanes < in_tiles:
-        return result if fill_by_lanes(&job, result, threads) else None
-    return result if fill_by_tiles(&job, result, threads) else None
-
-
-cdef struct Factors:
-    Job job
-    fbp_columns deltas
-    ptrdiff_t output_bytes      # from one output's slice of `deltas` to the next
-
-
-cdef void factor_tile(Job* job, const Frame* frame, ptrdiff_t first,
-                      ptrdiff_t rows) noexcept nogil:
-    cdef const Net* net = &job.net
-    cdef fbp_columns deltas = (<Factors*>job).deltas
-    cdef ptrdiff_t channel
-    cdef int b
-    load_tile(net, &job.source, NULL, first, rows, frame)
-    forward(net, frame, rows, True)
-    score_tile(net, &job.source, frame, rows, True)
-    net.k.unpack(frame.values, rows, &job.out, first)
-    for b in range(net.n_blocks):
-        net.k.fill(line(frame.deltas, net.blocks[b].inputs + net.blocks[b].n_in), 1, 0)
-    for channel in range(net.n_outputs):
-        backward_channel(net, frame, rows, channel, False)
-        net.k.unpack(line(frame.deltas, net.n_inputs + 1), rows, &deltas, first)
-        deltas.data += (<Factors*>job).output_bytes
-
-
-def factors(Engine engine not None, weights, Rows rows not None, criterion, threads):
-    """For each block of weights, its inputs (n, n_in) and deltas (n, n_outputs, n_out).
-
-    Row (r, c) of the Jacobian S J is, in that block, the outer product of inputs[r] and
-    deltas[r, c]. For rows with no targets, it is the Jacobian of the scaled outputs.
-    """
-    cdef Factors task
-    cdef Job* job = &task.job
-    cdef Net* net = &job.net
-    job.net = engine.bind(weights)
-    job.source = rows.bind(net, criterion)
-    skipped = net.n_inputs + 1
-    values = np.empty((len(rows), net.raw), weights.dtype)
-    deltas = np.empty((len(rows), net.n_outputs, net.n_lines - skipped), weights.dtype)
-    job.out = matrix(values, net.zeros, net.ones)
-    task.deltas = matrix(deltas[:, 0], net.zeros, net.ones)
-    task.output_bytes = deltas.strides[1]
-    job.tile = factor_tile
-    run(job, 1 + net.n_outputs, threads)
-    return [
-        (values[:, inputs], deltas[:, :, outputs.start - skipped:outputs.stop - skipped])
-        for inputs, outputs, _ in engine.blocks_of_lines
-    ]
+        finite = fill_by_lanes(job, result, threads)
+    elif waist.layer < 0:
+        finite = fill_by_tiles(job, result, threads)
+    else:
+        finite = fill_by_waist(&waist, result, threads)
+    return result if finite else None

@@ -95,10 +95,10 @@ cdef void backward(const Net* net, const Frame* frame, ptrdiff_t rows, char* gra
                         gradient + block.offset * net.k.itemsize, frame.scratch)
         if block.inputs > 0:
             through(net, block, net.weights, rows, frame.deltas, frame.deltas, True, False,
-                    FBP_SET, frame.slopes, ALL if block.hidden else only)
+                    FBP_SET, frame.slopes, only if block.outputs == net.raw else ALL)
         elif to_inputs:
             through(net, block, net.weights, rows, frame.deltas, frame.deltas, True, False,
-                    input_mode, NULL, ALL if block.hidden else only)
+                    input_mode, NULL, only if block.outputs == net.raw else ALL)
             input_mode = FBP_ADD
 
 
@@ -123,7 +123,7 @@ cdef void tangent(const Net* net, const Frame* frame, ptrdiff_t rows, const char
             mode = FBP_ADD
         if inputs_move:
             through(net, block, net.weights, rows, frame.deltas, frame.deltas, False, False, mode,
-                    slopes, only if block.inputs == 0 else ALL)
+                    slopes, only if block.inputs == net.blocks.inputs else ALL)
 
 
 cdef void apply_factor(const Net* net, const Frame* frame, ptrdiff_t rows,

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core import jacobian, sums
+from .._core import sums
 from .._core.epoch import Updater, run_batches
+from .._core.factors import factors
 from .._core.gram import Gram
 from .._dataset import Dataset
 from .._losses import Loss
@@ -94,7 +95,7 @@ class RowProblem(Problem):
 
     def factors(self, weights: Array, output_weights: Array | None) -> Factors:
         criterion = self.loss.criterion(output_weights)
-        return jacobian.factors(self.net._engine, weights, self.data.rows, criterion, self.threads)
+        return factors(self.net._engine, weights, self.data.rows, criterion, self.threads)
 
     def epoch(self, updater: Updater, batch_size: int, seed: tuple[int, ...] | None) -> float:
         total = 0.0
