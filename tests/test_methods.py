@@ -1,5 +1,7 @@
 """A grid of methods by problems, and SGD and Adam against Optax's steps."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from helpers import LOSSES, METHODS, assert_close, random_problem, rmse, smooth, trained
@@ -8,6 +10,8 @@ from sklearn.datasets import load_diabetes, load_iris
 
 import fastbp
 from fastbp import LM, SGD, Adam, Huber, Network
+from fastbp.training.methods.line_search import search
+from fastbp.training.objective import Point, Prior
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -193,3 +197,17 @@ def test_rprop_recovers_from_a_wild_first_step():
     net = Network.from_arrays([(np.zeros((3, 1)), np.zeros(1))])
     report = fastbp.train(net, X * [1e4, 1, 1], y, method="rprop")
     assert report.loss < report.history["loss"][0] < report.history["loss"][1] / 100
+
+
+def test_a_line_search_does_not_linger_at_a_kink():
+    trials = []
+
+    def at(x):
+        trials.append(x)
+        value, slope = np.abs(x - 0.7).sum(), np.sign(x - 0.7)
+        return Point(x, value, value, Prior(), slope=slope)
+
+    kinked = SimpleNamespace(moved=lambda point, step, length: at(point.weights + length * step))
+    found = search(kinked, at(np.zeros(1)), np.ones(1), 1.0, 0.1)
+    assert found.length == pytest.approx(0.7, rel=0.1)
+    assert len(trials) <= 7

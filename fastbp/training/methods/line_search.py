@@ -11,6 +11,8 @@ SUFFICIENT_DECREASE = 1e-4
 MOST_TRIALS = 30
 #: The most that one trial lengthens the step, before it is bracketed.
 GROWTH = 10.0
+#: At a rectifier's kink the slope never gets flat, so a bracket this share of the step is enough.
+NARROWEST = 0.1
 
 
 class Trial(NamedTuple):
@@ -63,6 +65,8 @@ def search(
             length = (
                 min(max(guess, 1.1 * length), GROWTH * length) if guess > length else 4 * length
             )
+        elif abs(high.length - low.length) < NARROWEST * low.length:
+            break
         else:
             share = (_minimiser(low, high, noise) - low.length) / (high.length - low.length)
             share = min(max(share, 0.05), 0.95) if math.isfinite(share) else 0.3
