@@ -50,6 +50,21 @@ def test_the_solvers_take_the_same_step(monkeypatch, output, loss, frozen_share,
             assert posterior.log_occam == pytest.approx(log_occam)
 
 
+@pytest.mark.parametrize(("n_rows", "n_outputs"), [(1, 1), (65, 1), (130, 2), (3, 70)])
+@pytest.mark.parametrize("frozen_part", ["none", "biases", "weights"])
+def test_the_dual_step_across_its_strips(n_rows, n_outputs, frozen_part):
+    net, X, y = random_problem([3, 6, n_outputs], n_rows)
+    penalised = net._layout.penalised()
+    frozen = {"none": None, "biases": ~penalised, "weights": penalised}[frozen_part]
+    problem = RowProblem(net, net._read(X, y, None), Loss("squared"), 1)
+    objective, steps = Objective(problem, Prior(0.3), frozen), []
+    for name in ("dual", "dense"):
+        solver = SOLVERS[name](objective)
+        solver.linearise(problem, net.weights)
+        steps.append(solver.solve(objective.at(net.weights).gradient, 0.01))
+    assert_close(*steps, 1e-10)
+
+
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_each_solver_trains(dtype, solver):
     X, y = smooth(noise=0)

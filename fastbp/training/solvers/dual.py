@@ -5,17 +5,50 @@ value on the penalised weights and another on the biases, so J D⁻¹ Jᵀ mixes
 is a sum over layers of (a aᵀ) ∘ (δ δᵀ), and J is never stored.
 """
 
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
 import numpy as np
 
 from ..._core.cholesky import Cholesky
+from ..._core.triangles import add_strip, mix
+from ..._core.vectors import reused_matrix
 from ..._layout import split_blocks
 from ..._types import Array
 from ..objective import Objective
 from ..problem import Problem
 from .base import Posterior, Price, Solver
 
-#: Cells of a kernel built in one go: few enough for the cache, enough for the BLAS.
-STRIP_CELLS = 2**17
+#: Rows of a kernel built in one go: enough for the BLAS, few enough to skip the lower triangle.
+STRIP = 64
+
+
+class _Term(NamedTuple):
+    """Inputs of one block that feed the same trainable units, and so make one outer product."""
+
+    block: int
+    inputs: slice | Array
+    units: slice | Array
+    #: Whether those units' biases are trainable too, and no others.
+    biased: bool
+
+
+def _terms(block: int, trainable: Array, has_bias: bool) -> list[_Term]:
+    n_in = len(trainable) - has_bias
+    if trainable.all():
+        return [_Term(block, slice(n_in), slice(None), has_bias)]
+    patterns, kinds = np.unique(trainable, axis=0, return_inverse=True)
+    kinds = kinds.ravel()
+    return [
+        _Term(block, np.flatnonzero(kinds[:n_in] == kind), units, has_bias and kinds[-1] == kind)
+        for kind, units in enumerate(patterns)
+        if units.any()
+    ]
+
+
+def _dots(rows: Array, count: int) -> Array:
+    """Of the first rows with all. For one column, `@` does without the BLAS."""
+    return np.dot(rows[:count], rows.T) if rows.shape[1] == 1 else rows[:count] @ rows.T
 
 
 class Dual(Solver):
@@ -26,16 +59,19 @@ class Dual(Solver):
         problem = objective.problem
         self.shapes = problem.costs().shapes or []
         m = problem.n_rows * problem.n_outputs
-        self.weight_kernel, self.bias_kernel, self.mixed = np.zeros((3, m, m))
+        self.weight_kernel, self.bias_kernel, self.mixed = (reused_matrix(m) for _ in range(3))
         self.cholesky = Cholesky(m)
         trainable = objective.trainable
         self.trainable = np.ones_like(objective.penalised) if trainable is None else trainable
-        self.masks = [
-            (kernel, split_blocks(mask, self.shapes))
-            for kernel, mask in (
-                (self.weight_kernel, objective.penalised),
-                (self.bias_kernel, objective.free_biases),
-            )
+        masks = (split_blocks(mask, self.shapes) for mask in (self.trainable, problem.penalised))
+        self.terms = [
+            term
+            for block, (free, penalised) in enumerate(zip(*masks, strict=True))
+            for term in _terms(block, free, has_bias=not penalised[-1, 0])
+        ]
+        #: Each block's place among the deltas, which lie side by side.
+        self.units = [
+            slice(*ends) for ends in pairwise([0, *accumulate(n for _, n in self.shapes)])
         ]
 
     @staticmethod
@@ -52,30 +88,47 @@ class Dual(Solver):
 
     def linearise(self, rows: Problem, weights: Array) -> None:
         factors = rows.factors(weights.astype(np.float64), self.objective.prior.output_weights)
-        self.factors = [(a, d / np.sqrt(rows.n_rows)) for a, d in factors]
-        for kernel, masks in self.masks:
-            kernel.fill(0)
-            for (inputs, deltas), mask in zip(self.factors, masks, strict=True):
-                _add_block(kernel, inputs, deltas, mask)
-        diagonal = [(a * a).T @ np.einsum("rch,rch->rh", d, d) for a, d in self.factors]
-        self.largest_diagonal = float((np.concatenate(diagonal, axis=None) * self.trainable).max())
+        self.inputs = [a for a, _ in factors]
+        self.deltas = np.concatenate([d for _, d in factors], axis=2)
+        self.deltas *= rows.n_rows**-0.5
+        self._build_kernels()
+        squares = np.einsum("rch,rch->rh", self.deltas, self.deltas)
+        self.largest_diagonal = float(self._by_weights([a * a for a in self.inputs], squares).max())
+
+    def _build_kernels(self) -> None:
+        """Their upper triangles, a strip at a time so that it stays in cache for every term."""
+        n_rows, channels, _ = self.deltas.shape
+        deltas, strip = self.deltas.reshape(n_rows * channels, -1), max(1, STRIP // channels)
+        for first in range(0, n_rows, strip):
+            top = slice(first * channels, (first + strip) * channels)
+            self.weight_kernel[top, top.start :] = self.bias_kernel[top, top.start :] = 0
+            for block, inputs, units, biased in self.terms:
+                add_strip(
+                    _dots(self.inputs[block][first:, inputs], strip),
+                    _dots(deltas[top.start :, self.units[block]][:, units], strip * channels),
+                    self.weight_kernel,
+                    self.bias_kernel if biased else None,
+                )
+
+    def _by_weights(self, inputs: list[Array], deltas: Array) -> Array:
+        """For each trainable weight, the sum over rows of its input times its unit's delta."""
+        parts = [a.T @ deltas[:, units] for a, units in zip(inputs, self.units, strict=True)]
+        return np.concatenate(parts, axis=None) * self.trainable
 
     def _forward(self, direction: Array) -> Array:
         """J @ direction"""
-        pairs = zip(self.factors, split_blocks(direction, self.shapes), strict=True)
-        parts = [np.einsum("rch,rh->rc", d, a @ block) for (a, d), block in pairs]
-        return np.sum(parts, axis=0).ravel()
+        pairs = zip(self.inputs, split_blocks(direction, self.shapes), strict=True)
+        moves = np.concatenate([a @ block for a, block in pairs], axis=1)
+        return (self.deltas @ moves[:, :, None]).ravel()
 
     def _backward(self, residuals: Array) -> Array:
         """Jᵀ @ residuals"""
-        by_row = residuals.reshape(self.factors[0][1].shape[:2])
-        parts = [a.T @ np.einsum("rch,rc->rh", d, by_row) for a, d in self.factors]
-        return np.concatenate(parts, axis=None) * self.trainable
+        by_row = residuals.reshape(self.deltas.shape[:2])
+        return self._by_weights(self.inputs, np.einsum("rch,rc->rh", self.deltas, by_row))
 
     def _factorise(self, ridge: float, bias_ridge: float) -> bool:
         """Of ridge * (I + J D⁻¹ Jᵀ)."""
-        np.multiply(self.bias_kernel, ridge / bias_ridge, out=self.mixed)
-        self.mixed += self.weight_kernel
+        mix(self.weight_kernel, self.bias_kernel, ridge / bias_ridge, self.mixed)
         shift = np.full(len(self.mixed), ridge)
         return self.cholesky.factor(self.mixed, shift, self.objective.problem.threads)
 
@@ -102,36 +155,10 @@ class Dual(Solver):
             return None
         m, threads = len(self.mixed), self.objective.problem.threads
         effective = m - ridge * float(self.cholesky.inverse_diagonal(threads).sum())
-        # The biases are few, so their columns of J can be formed.
-        columns = [
-            (a[:, i, None, None] * d[:, :, mask[i]]).reshape(m, -1).T
-            for (a, d), mask in zip(self.factors, self.masks[1][1], strict=True)
-            for i in np.flatnonzero(mask.any(axis=1))
-        ]
-        whitened = self.cholesky.whiten(np.concatenate([np.empty((0, m)), *columns]), threads)
+        # A bias's column of J is its unit's deltas.
+        blocks = split_blocks(self.objective.free_biases, self.shapes)
+        biases = np.concatenate([block[-1] for block in blocks])
+        whitened = self.cholesky.whiten(self.deltas.reshape(m, -1).T[biases], threads)
         by_biases = float((whitened * whitened).sum()) * ridge / bias_ridge
         log_occam = (self.cholesky.log_determinant() - m * np.log(ridge)) / 2
         return Posterior(effective, effective - by_biases, log_occam)
-
-
-def _add_block(kernel: Array, inputs: Array, deltas: Array, mask: Array) -> None:
-    """Add the upper triangle of J Jᵀ for the weights of one block that `mask` picks.
-
-    Inputs that feed the same picked units make one outer product. Without frozen weights that is
-    one product for the block.
-    """
-    rows, channels, _ = deltas.shape
-    strip = max(32, STRIP_CELLS // (rows * channels * channels))
-    used = np.flatnonzero(mask.any(axis=1))
-    groups = [used] if len(used) else []
-    if not mask[used].all():
-        kinds = np.unique(mask[used], axis=0, return_inverse=True)[1].ravel()
-        groups = [used[kinds == kind] for kind in range(kinds.max() + 1)]
-    for group in groups:
-        a, d = inputs[:, group], deltas[:, :, mask[group[0]]].reshape(rows * channels, -1)
-        for first in range(0, rows, strip):
-            top = slice(first * channels, (first + strip) * channels)
-            part = d[top] @ d[top.start :].T
-            by_row = part.reshape(-1, channels, rows - first, channels)
-            by_row *= (a[first : first + strip] @ a[first:].T)[:, None, :, None]
-            kernel[top, top.start :] += part

@@ -1,0 +1,6 @@
+from .._types import Array
+
+def add_strip(
+    by_inputs: Array, by_deltas: Array, weight_kernel: Array, bias_kernel: Array | None
+) -> None: ...
+def mix(weight_kernel: Array, bias_kernel: Array, share: float, out: Array) -> None: ...

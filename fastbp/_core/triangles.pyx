@@ -1,0 +1,56 @@
+"""The dual solver's passes over upper triangles, of which NumPy would make several each."""
+cimport numpy as cnp
+
+from .runtime cimport vector_data
+
+cnp.import_array()
+
+
+cdef inline double* cells(matrix, ptrdiff_t rows, ptrdiff_t columns) except NULL:
+    return <double*>vector_data(matrix, rows * columns, cnp.NPY_FLOAT64)
+
+
+def add_strip(by_inputs, by_deltas, weight_kernel, bias_kernel):
+    """Adds a strip of (a aᵀ) ∘ (δ δᵀ) to one kernel, and of δ δᵀ to the other unless it is None.
+
+    The strip runs from the diagonal to the last column. Each data row has one row and column in
+    `by_inputs`, and one for each of its outputs in the other matrices.
+    """
+    cdef ptrdiff_t m = len(weight_kernel), rows, columns, channels, i, j, c
+    rows, columns = by_inputs.shape
+    channels = len(by_deltas) // max(rows, 1)
+    cdef ptrdiff_t width = columns * channels
+    if not rows <= columns <= width <= m:
+        raise ValueError("The strip does not fit the kernels.")
+    cdef const double* inputs = cells(by_inputs, rows, columns)
+    cdef const double* deltas = cells(by_deltas, rows * channels, width)
+    cdef double* weights = cells(weight_kernel, m, m) + (m - width) * (m + 1)
+    cdef bint biased = bias_kernel is not None
+    cdef double* biases = cells(bias_kernel if biased else weight_kernel, m, m) + (
+        m - width) * (m + 1)
+    with nogil:
+        for i in range(rows * channels):
+            for j in range(width if biased else 0):
+                biases[i * m + j] += deltas[j]
+            if channels == 1:
+                for j in range(width):
+                    weights[i * m + j] += inputs[j] * deltas[j]
+            else:
+                for j in range(columns):
+                    for c in range(j * channels, (j + 1) * channels):
+                        weights[i * m + c] += inputs[j] * deltas[c]
+            deltas += width
+            if (i + 1) % channels == 0:
+                inputs += columns
+
+
+def mix(weight_kernel, bias_kernel, double share, out):
+    """The upper triangle of weight_kernel + share * bias_kernel."""
+    cdef ptrdiff_t m = len(out), i, j
+    cdef const double* weights = cells(weight_kernel, m, m)
+    cdef const double* biases = cells(bias_kernel, m, m)
+    cdef double* mixed = cells(out, m, m)
+    with nogil:
+        for i in range(m):
+            for j in range(i * (m + 1), (i + 1) * m):
+                mixed[j] = weights[j] + share * biases[j]
