@@ -241,6 +241,17 @@ def test_a_float32_jacobian_in_units_beyond_its_range(sizes):
     assert_close(1e20 * net.jacobian(1e50 * X), wanted, 1e-5)
 
 
+@pytest.mark.parametrize("sizes", [[150, 70, 33, 2], [200, 64], [40, 130, 65]], ids=str)
+@pytest.mark.parametrize("n_rows", [4, 5, 9, 17, 22, 65, 83])
+def test_rows_past_the_last_vector_get_the_same_bits(isa, dtype, sizes, n_rows):
+    net, X, y = random_problem(sizes, 128, dtype=dtype)
+    assert np.array_equal(net.predict(X[:n_rows]), net.predict(X)[:n_rows])
+    whole_vectors = np.tile(X[:n_rows], (16, 1)), np.tile(y[:n_rows], (16, 1))
+    wanted = net.gradient(*whole_vectors)[1]
+    assert_close(net.gradient(X[:n_rows], y[:n_rows])[1], wanted, tolerance_for(dtype))
+    assert_close(net.predict(X[:n_rows]), Reference(net).predict(X[:n_rows]), tolerance_for(dtype))
+
+
 def test_the_thread_count_never_changes_a_bit(dtype):
     net, X, y = random_problem([9, 30, 8, 3], 5000, dtype=dtype)
 

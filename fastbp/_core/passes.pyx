@@ -1,10 +1,14 @@
 """Forward, backward and tangent passes over one tile, and over one row."""
 from libc.string cimport memcpy
 
-from .kernels cimport FBP_ADD, FBP_OUTPUT_SOFTMAX, FBP_SET, fbp_product
+from .kernels cimport (FBP_ADD, FBP_F32, FBP_F64, FBP_OUTPUT_SOFTMAX, FBP_SET, fbp_columns,
+                       fbp_product)
 
 cdef enum:
     ALL = -1
+    # In vector multiply-adds: what transposing a unit's sums costs, and starting to.
+    TURN_WORK = 12
+    START_WORK = 300
 
 cdef float SINGLE_ONE = 1
 cdef double TWICE_ONE = 1
@@ -66,14 +70,50 @@ cdef inline void through(const Net* net, const Block* block, const char* weights
     net.k.product(&p)
 
 
+cdef inline ptrdiff_t count_stragglers(const Net* net, const Block* block,
+                                       ptrdiff_t rows) noexcept nogil:
+    """The rows past the last whole vector, if they are too few to be worth a vector of their own."""
+    cdef ptrdiff_t lanes = net.k.lanes, rest = rows & (lanes - 1)
+    if rest == 0 or not block.biased:
+        return 0
+    cdef ptrdiff_t padded = (block.n_out + lanes - 1) & -lanes
+    if block.offset + block.n_in * block.n_out + padded > net.n_weights:  # would be read past
+        return 0
+    # The weights are not aligned and are used only once, which counts as two more rows.
+    cdef ptrdiff_t saved = block.n_in * (block.n_out - (rest + 2) * padded // lanes)
+    return rest if saved > TURN_WORK * block.n_out + START_WORK else 0
+
+
+cdef void forward_stragglers(const Net* net, const Block* block, const Frame* frame,
+                             ptrdiff_t first, ptrdiff_t rows) noexcept nogil:
+    """With the units on the lanes. The sums run in the same order, so they have the same bits."""
+    cdef ptrdiff_t size = net.k.itemsize, width = net.k.rows_per_tile, unit = 0
+    cdef fbp_product p = fbp_product(
+        rows, 0, block.n_in + 1, line(frame.values, block.inputs) + first * size, 1, width, NULL,
+        frame.scratch, width, FBP_SET, NULL, block.n_out - width)
+    cdef fbp_columns sums = fbp_columns(frame.scratch, FBP_LINE, size, 0,
+                                        FBP_F32 if size == 4 else FBP_F64, net.zeros, net.ones)
+    while unit < block.n_out:
+        p.n = sums.count = min(width, block.n_out - unit)
+        p.b = net.weights + (block.offset + unit) * size
+        net.k.product(&p)
+        net.k.pack(&sums, NULL, 0, rows, line(frame.values, block.outputs + unit) + first * size)
+        unit += width
+
+
 cdef void forward(const Net* net, const Frame* frame, ptrdiff_t rows, bint slopes) noexcept nogil:
     """From the frame's inputs to its raw outputs."""
     cdef const Block* block
+    cdef ptrdiff_t rest
     cdef int b
     for b in range(net.n_blocks):
         block = &net.blocks[b]
-        through(net, block, net.weights, rows, frame.values, frame.values, False, block.biased,
-                FBP_SET if block.biased else FBP_ADD, NULL, ALL)
+        rest = count_stragglers(net, block, rows)
+        if rest < rows:
+            through(net, block, net.weights, rows - rest, frame.values, frame.values, False,
+                    block.biased, FBP_SET if block.biased else FBP_ADD, NULL, ALL)
+        if rest:
+            forward_stragglers(net, block, frame, rows - rest, rest)
         if block.hidden:
             net.k.activate(block.activation, line(frame.values, block.outputs),
                            line(frame.slopes, block.outputs) if slopes else NULL,
