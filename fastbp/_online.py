@@ -1,5 +1,6 @@
 """Learning from one batch of rows after another, for the estimators' ``partial_fit``."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,12 +31,14 @@ class OnlineLearner:
     def learn(self, data: Dataset, l2: float, threads: int | None) -> None:
         """One epoch for each network. The first rows set the scaling of fresh networks."""
         self._rescale(data)
-        self.weight_seen += data.total_weight
+        # A batch that is refused must leave no trace. `prepare` gives each copy its own moments.
+        steppers = [copy.copy(stepper) for stepper in self.steppers]
+        weight_seen = self.weight_seen + data.total_weight
         # The penalty belongs to all the rows so far, and this batch takes its share.
-        prior = Prior(l2 * data.total_weight / self.weight_seen)
+        prior = Prior(l2 * data.total_weight / weight_seen)
         results, team = [], count_threads(threads)
         with np.errstate(all="ignore"):
-            for net, stepper in zip(self.nets, self.steppers, strict=True):
+            for net, stepper in zip(self.nets, steppers, strict=True):
                 adapt_scaling(net, lambda: data.moments(data.X), lambda: data.moments(data.y))
                 net._adopt_names(data.input_names, None)
                 loss = choose_loss(None, net.output)
@@ -48,6 +51,7 @@ class OnlineLearner:
                 "Training diverged on this batch, so the weights were left as they were. Lower "
                 "the learning rate, and give a first batch that is typical of the rest."
             )
+        self.steppers, self.weight_seen = steppers, weight_seen
         for net, weights in zip(self.nets, results, strict=True):
             net.weights = weights
 

@@ -66,6 +66,15 @@ def test_partial_fit_learns_from_batches_of_any_size_and_pickles():
     assert np.array_equal(twin.partial_fit(X, y).predict(X), estimator.partial_fit(X, y).predict(X))
 
 
+@pytest.mark.parametrize("solver", ["adam", "sgd"])
+def test_a_batch_that_diverges_leaves_no_trace(solver):
+    X, y = smooth()
+    hurt, spared = (MLPRegressor(5, solver=solver, random_state=0).partial_fit(X, y) for _ in "ab")
+    with pytest.raises(ValueError, match="diverged on this batch"):
+        hurt.partial_fit(X, 1e300 * y)
+    assert np.array_equal(hurt.partial_fit(X, y).predict(X), spared.partial_fit(X, y).predict(X))
+
+
 def test_partial_fit_goes_on_from_fit():
     X, y = smooth()
     estimator = MLPRegressor(8, "tanh", n_members=2, random_state=0).fit(X, y)
