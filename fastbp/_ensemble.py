@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _labels
+from . import _frames, _labels
 from ._arguments import number
 from ._core import variance
 from ._core.rows import Rows
@@ -197,10 +197,13 @@ class Ensemble(Embeddable):
         ----------
         X : array or frame of shape (n, n_inputs)
         low, high : float, or array that broadcasts to the shape of `predict`
-            Leave one out for a one-sided limit.
+            Leave one out for a one-sided limit. With several outputs, a series holds a limit for
+            each, matched by name.
         threads : int, optional
         """
         inputs, one_row = self._members[0]._read_inputs(X)
+        if not one_row:
+            _frames.check_row_order(X=X, low=low, high=high)
         result = np.empty((len(inputs), self.n_outputs))
         shape = np.shape(self._shaped(result, one_row))
         lower, upper = (
@@ -264,6 +267,8 @@ class Ensemble(Embeddable):
             yield rows, *spread.normal(self._members, inputs[rows], threads)
 
     def _read_limit(self, name: str, limit: Table, shape: tuple[int, ...]) -> Array:
+        if _frames.is_series(limit) and self.n_outputs > 1:
+            limit = as_matrix(limit, name, self.n_outputs, self.output_names)[0][0]
         values = as_numbers(limit, name, self.output_names)[0].astype(np.float64)
         if np.isnan(values).any():
             raise ValueError(f"{name} holds NaN. Use infinity for no limit.")

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from . import _arrays, _memory, _scaling
+from . import _arrays, _frames, _memory, _scaling
 from ._arguments import read_dtype, read_names, whole_number
 from ._core import jacobian as passes
 from ._core import sums
@@ -191,11 +191,9 @@ class Network(Embeddable):
     @scaling.setter
     def scaling(self, scaling: Scaling | None) -> None:
         self._check_writable()
-        plain = _scaling.identity(self.n_inputs, self.n_outputs)
-        used = plain if scaling is None else scaling
-        if not isinstance(used, Scaling) or any(
-            values.shape != getattr(plain, name).shape for name, values in vars(used).items()
-        ):
+        used = _scaling.identity(self.n_inputs, self.n_outputs) if scaling is None else scaling
+        lengths = [self.n_inputs, self.n_inputs, self.n_outputs, self.n_outputs]
+        if not isinstance(used, Scaling) or list(map(len, vars(used).values())) != lengths:
             raise ValueError("scaling must be a Scaling of this network's inputs and outputs.")
         if self.output != "linear" and (used.y_offset.any() or (used.y_scale != 1).any()):
             raise ValueError("Only linear outputs are scaled.")
@@ -260,6 +258,8 @@ class Network(Embeddable):
         input_gradient : array of shape (n, n_inputs), or (n_inputs,) for one flat row
         """
         inputs, one_row = self._read_inputs(X)
+        if not one_row:
+            _frames.check_row_order(X=X, dy=dy)
         pull, names, _ = as_matrix(dy, "dy", self.n_outputs, self._output_names)
         if len(pull) != len(inputs):
             raise ValueError(f"X has {len(inputs)} rows, but dy has {len(pull)}.")

@@ -253,6 +253,12 @@ def test_the_same_index_in_another_order_is_ambiguous(shuffled):
         trained(pd.DataFrame(X), **columns, validation=0.2)
 
 
+def test_backward_refuses_that_too():
+    X, y = smooth()
+    with pytest.raises(ValueError, match="different orders"):
+        Network([3, 1]).backward(pd.DataFrame(X), pd.Series(y)[::-1])
+
+
 @pytest.mark.parametrize("method", ["lm", "rprop", "cg", "scg", "lbfgs"])
 def test_weight_two_is_a_repeated_row_and_zero_a_deleted_one(method):
     X, y = smooth(60)

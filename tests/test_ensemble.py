@@ -178,6 +178,19 @@ def test_probabilities_are_accurate_in_the_tails(low, high):
     assert found == pytest.approx(exact, rel=1e-12, abs=0)
 
 
+def test_limits_are_matched_by_their_labels():
+    X, y, _ = fanning(80, 0)
+    y = pd.DataFrame({"near": y, "far": 100 + y})
+    model = fastbp.fit(X, y, **OPTIONS)
+    wanted = model.probability_between(X, high=[0, 100])
+    for high in (pd.Series({"far": 100, "near": 0}), pd.DataFrame({"far": [100], "near": [0]})):
+        assert np.array_equal(model.probability_between(X, high=high), wanted)
+    with pytest.raises(ValueError, match="high lacks column 'near'"):
+        model.probability_between(X, high=pd.Series({"far": 100, "close": 0}))
+    with pytest.raises(ValueError, match=r"X and low .* different orders"):
+        model.probability_between(X, low=y[::-1])
+
+
 def test_probability_between_agrees_with_the_interval(model):
     X = smooth(20)[0]
     low, high = model.predict_interval(X, level=0.8)

@@ -72,7 +72,7 @@ cdef inline void through(const Net* net, const Block* block, const char* weights
 
 cdef inline ptrdiff_t count_stragglers(const Net* net, const Block* block,
                                        ptrdiff_t rows) noexcept nogil:
-    """The rows past the last whole vector, if they are too few to be worth a vector of their own."""
+    """The rows past the last whole vector, if they are too few to be worth one of their own."""
     cdef ptrdiff_t lanes = net.k.lanes, rest = rows & (lanes - 1)
     if rest == 0 or not block.biased:
         return 0
