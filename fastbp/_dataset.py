@@ -26,6 +26,24 @@ class Moments:
     #: A column that strays by less than this share of its size differs only by rounding.
     rounding: float = 2.0**-50
 
+    def table(self) -> Array:
+        """The five statistics of each column, of shape (5, n_columns)."""
+        return np.array([self.low, self.high, self.mean, self.deviation, self.weight])
+
+
+def pool(parts: list[Moments]) -> Moments:
+    """The moments of all the parts' rows together."""
+    low, high, mean, deviation, weight = np.stack([part.table() for part in parts], axis=1)
+    total = weight.sum(axis=0)
+    share, seen = weight / np.where(total > 0, total, 1), (weight > 0) | (total == 0)
+    lowest = low.min(axis=0, where=seen, initial=np.inf)
+    highest = high.max(axis=0, where=seen, initial=-np.inf)
+    centre = (share * mean).sum(axis=0).clip(lowest, highest)
+    # Halves, and hypot in place of squares, never overflow.
+    halves = np.sqrt(share) * np.hypot(deviation / 2, mean / 2 - centre / 2)
+    spread = 2 * np.hypot.reduce(halves, axis=0)
+    return Moments(lowest, highest, centre, spread, total, max(part.rounding for part in parts))
+
 
 @dataclass(frozen=True)
 class Dataset:

@@ -6,7 +6,7 @@ import dask
 import numpy as np
 from distributed import Client, Future
 
-from .._dataset import NO_ROW_LEFT, Dataset, Moments
+from .._dataset import NO_ROW_LEFT, Dataset, Moments, pool
 from .._losses import Loss, choose_loss
 from .._network import Network
 from .._types import Array, Names, Table
@@ -44,24 +44,6 @@ def check_request(net: Network, X: Table, options: Options) -> None:
             f"Use method='lm' or 'lbfgs', or {type(options.method).__name__}(batch_size=None)."
         )
     choose_loss(options.loss, net.output)
-
-
-def pool(parts: list[Moments]) -> Moments:
-    """The moments of all the parts' rows together."""
-    low, high, means, deviations, weights = np.array(
-        [[part.low, part.high, part.mean, part.deviation, part.weight] for part in parts]
-    ).transpose(1, 0, 2)
-    present, weight = weights > 0, weights.sum(axis=0)
-    low = np.where(weight > 0, low.min(axis=0, where=present, initial=np.inf), 0)
-    high = np.where(weight > 0, high.max(axis=0, where=present, initial=-np.inf), 0)
-    # As in Dataset.moments, values mapped to [-1, 1] neither overflow nor cancel.
-    middle, reach = low / 2 + high / 2, np.maximum(high / 2 - low / 2, 1e-300)
-    shares = weights / np.where(weight > 0, weight, 1)
-    centres = np.where(present, means - middle, 0) / reach
-    centre = (shares * centres).sum(axis=0)
-    variance = (shares * ((deviations / reach) ** 2 + (centres - centre) ** 2)).sum(axis=0)
-    rounding = max(part.rounding for part in parts)
-    return Moments(low, high, middle + reach * centre, reach * np.sqrt(variance), weight, rounding)
 
 
 def _outline(chunk: Chunk) -> tuple[int, Names, Names]:

@@ -6,17 +6,12 @@ import numpy as np
 
 from .. import _scaling
 from .._core.windows import Records
-from .._dataset import Dataset, Moments
+from .._dataset import Dataset, Moments, pool
 from .._scaling import Scaling
 from .._types import Array
 from .model import FeedbackModel
 from .records import Record
 from .wiring import Wiring
-
-
-def statistics(moments: Moments) -> Array:
-    """The five statistics of each column, of shape (5, n_columns)."""
-    return np.array([moments.low, moments.high, moments.mean, moments.deviation, moments.weight])
 
 
 def pooled_moments(records: Sequence[Record], signal: str) -> Moments:
@@ -29,16 +24,7 @@ def pooled_moments(records: Sequence[Record], signal: str) -> Moments:
         for table, record in zip(tables, records, strict=True)
         if record.weights is None or record.weights.any()
     ]
-    low, high, mean, deviation, weight = np.stack(list(map(statistics, parts)), axis=1)
-    total = weight.sum(axis=0)
-    share, seen = weight / np.where(total > 0, total, 1), (weight > 0) | (total == 0)
-    centre = (share * mean).sum(axis=0)
-    spread = np.hypot.reduce(np.sqrt(share) * np.hypot(deviation, mean - centre), axis=0)
-    lowest, highest = (
-        low.min(0, where=seen, initial=np.inf),
-        high.max(0, where=seen, initial=-np.inf),
-    )
-    return Moments(lowest, highest, centre, spread, total, max(part.rounding for part in parts))
+    return pool(parts)
 
 
 def for_taps(wiring: Wiring, columns: Scaling) -> Scaling:

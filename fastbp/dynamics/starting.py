@@ -14,7 +14,7 @@ from ..training.row_job import adapt_scaling
 from .model import FeedbackModel
 from .records import Record
 from .regressors import regressor_blocks
-from .scaling import column_scaling, for_taps, pooled_moments, shares_scales, statistics
+from .scaling import column_scaling, for_taps, pooled_moments, shares_scales
 from .windows import bridged
 
 #: Added to the mean squares of the scaled regressors, so that repeated ones can be solved.
@@ -53,7 +53,7 @@ def adapt_scales(model: FeedbackModel, records: Sequence[Record], frozen: Array 
 
     def of_taps() -> Moments:
         columns = pooled_moments(records, "u")
-        padded = np.pad(statistics(columns), [(0, 0), (0, len(wiring.heads))])
+        padded = np.pad(columns.table(), [(0, 0), (0, len(wiring.heads))])
         return replace(Moments(*padded[:, wiring.signals]), rounding=columns.rounding)
 
     adapt_scaling(network, of_taps, lambda: pooled_moments(records, "y"), frozen)
