@@ -74,7 +74,7 @@ cdef inline ptrdiff_t count_stragglers(const Net* net, const Block* block,
                                        ptrdiff_t rows) noexcept nogil:
     """The rows past the last whole vector, if they are too few to be worth one of their own."""
     cdef ptrdiff_t lanes = net.k.lanes, rest = rows & (lanes - 1)
-    if rest == 0 or not block.biased:
+    if rest == 0 or block.n_in <= TURN_WORK or not block.biased:
         return 0
     cdef ptrdiff_t padded = (block.n_out + lanes - 1) & -lanes
     if block.offset + block.n_in * block.n_out + padded > net.n_weights:  # would be read past
