@@ -78,11 +78,12 @@ def test_a_long_simulation_equals_stepping(name, n_rows, dtype):
     assert_close(model.simulate(u, y[:5])[5:], model.predict(u, y)[5:], tolerance_for(dtype))
 
 
-@pytest.mark.parametrize("pole", [0.9, 0.97, 0.995, 1.0])
-def test_a_model_that_forgets_slowly_is_simulated_exactly(pole):
+@pytest.mark.parametrize("n_rows", [500, 1500, 6000, 40_000])
+@pytest.mark.parametrize("pole", [0.7, -0.8, 0.9, 0.97, 0.995, 1.0])
+def test_a_model_that_forgets_slowly_is_simulated_exactly(pole, n_rows):
     network = fastbp.Network.from_arrays([([[1], [pole]], [0.0])])
     model = fastbp.NARX.from_network(network, 1, input_lags=[0], output_lags=[1])
-    u = np.random.default_rng(0).standard_normal(40_000)
+    u = np.random.default_rng(0).standard_normal(n_rows)
     assert_close(model.simulate(u, u[:1])[:, 0], lfilter([1], [1, -pole], u), 1e-12)
 
 

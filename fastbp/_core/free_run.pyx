@@ -80,7 +80,7 @@ cdef int run_to(Run* run, ptrdiff_t n_rows) except -1:
         length = (<ptrdiff_t>(most / count) - 1) | 1    # odd, to spread the lanes over the cache
         if length < fewest:
             break
-        forgets = run_stretches(run, count, length)
+        forgets = run_stretches(run, count, length, (WAIT_WORK + count * work) / (work + saving))
         run.first, fewest = run.stop, fewest if forgets else 4 * length
     run.stop = n_rows
     return run_chain(run) if run.first < n_rows else 0

@@ -1,4 +1,4 @@
 from .narx cimport Run
 
 
-cdef bint run_stretches(Run* run, ptrdiff_t count, ptrdiff_t length) except -1
+cdef bint run_stretches(Run* run, ptrdiff_t count, ptrdiff_t length, double lap_cost) except -1

@@ -2,9 +2,9 @@
 
 Step by step, each output waits for the last and most of the processor is idle. But a stable model
 forgets its start. So every stretch is run from a guess, and then each lane runs on into the next
-stretch. Once it agrees with what is there, the rest of that stretch is right.
+stretch, and the one after. Once all agree with what is there, the rest is right.
 """
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs, log
 from libc.string cimport memcpy
 
 from .narx cimport cell, scaled, unscaled
@@ -22,6 +22,12 @@ cdef struct Job:
     char* ring                  # step t of a signal is line (t & mask) * n_signals + signal
     double* sizes               # the largest scaled value that each output has met, in each lane
     ptrdiff_t mask, count, length
+    ptrdiff_t lap, agreed       # how many stretches the lanes have run on, and steps in agreement
+    double gap                  # the widest near the end of the lap
+
+
+cdef inline double agreement_of(const Run* run) noexcept nogil:
+    return SINGLE_AGREEMENT if run.net.k.itemsize == 4 else TWICE_AGREEMENT
 
 
 cdef inline char* slot(const Job* job, ptrdiff_t signal, ptrdiff_t step) noexcept nogil:
@@ -37,13 +43,15 @@ cdef inline void load(const Job* job, ptrdiff_t signal, ptrdiff_t step, ptrdiff_
         set_real(&run.net, values, lane, scaled(&run, signal, run.first + lane * apart + step))
 
 
-cdef inline bint advance(const Job* job, ptrdiff_t step, ptrdiff_t count,
-                         bint compare) noexcept nogil:
-    """Writes one row of each stretch. With `compare`, returns whether all were as good already."""
+cdef inline double advance(const Job* job, ptrdiff_t step, ptrdiff_t count,
+                           bint compare) noexcept nogil:
+    """Writes one row for each lane.
+
+    With `compare`, returns the widest gap to what was there over the gap allowed, or else 1.
+    """
     cdef const Run* run = job.run
     cdef ptrdiff_t i, lane, size = run.net.k.itemsize
-    cdef double value, agreement = SINGLE_AGREEMENT if size == 4 else TWICE_AGREEMENT
-    cdef bint agreed = compare
+    cdef double value, gap, allowed, widest = 1, agreement = agreement_of(run)
     cdef const char* outputs
     cdef double* target
     cdef double* largest
@@ -63,15 +71,18 @@ cdef inline bint advance(const Job* job, ptrdiff_t step, ptrdiff_t count,
                 largest = job.sizes + i * job.count + lane
                 if fabs(value - run.net.y_offset[i]) > largest[0]:
                     largest[0] = fabs(value - run.net.y_offset[i])
-                agreed &= fabs(value - target[0]) < agreement * largest[0] + ROUNDING * fabs(value)
+                gap = fabs(value - target[0])
+                allowed = agreement * largest[0] + ROUNDING * fabs(value)
+                if not gap < widest * allowed:
+                    widest = gap / allowed if gap < INFINITY else INFINITY
             target[0] = value
-    return agreed
+    return widest
 
 
-cdef void run_lanes(void* context, ptrdiff_t item, int thread) noexcept nogil:
+cdef void run_from_guesses(void* context, ptrdiff_t item, int thread) noexcept nogil:
     cdef const Job* job = <Job*>context
-    cdef Run* run = job.run
-    cdef ptrdiff_t signal, step, agreed = 0
+    cdef const Run* run = job.run
+    cdef ptrdiff_t signal, step
     run.net.k.fill(job.ring, (job.mask + 1) * run.n_signals, 0)
     for signal in range(run.n_signals):
         for step in range(-run.history, 0):
@@ -80,17 +91,37 @@ cdef void run_lanes(void* context, ptrdiff_t item, int thread) noexcept nogil:
         job.sizes[step] = 1e-290
     for step in range(job.length):
         advance(job, step, job.count, False)
-    step = job.length
-    while agreed < run.depth and step < 2 * job.length:
-        agreed = agreed + 1 if advance(job, step, job.count - 1, True) else 0
-        step += 1
-    run.stop = run.first + job.length * (2 if agreed < run.depth else job.count)
 
 
-cdef bint run_stretches(Run* run, ptrdiff_t count, ptrdiff_t length) except -1:
-    """Sets `stop` after the last stretch if they all meet, and else after the second."""
+cdef void run_lap(void* context, ptrdiff_t item, int thread) noexcept nogil:
+    """Through one more stretch, or until the runs have met."""
+    cdef Job* job = <Job*>context
+    cdef ptrdiff_t step, stop = (job.lap + 1) * job.length
+    cdef double gap
+    job.gap = 0
+    for step in range(stop - job.length, stop):
+        gap = advance(job, step, job.count - job.lap, True)
+        job.agreed = job.agreed + 1 if gap == 1 else 0
+        if job.agreed >= job.run.depth:
+            return
+        if step >= stop - job.run.depth:
+            job.gap = max(job.gap, gap)
+
+
+cdef bint is_worth_a_lap(const Job* job, double lap_cost) noexcept:
+    """Whether the gaps, if they go on closing as they have, close before a chain would end."""
+    cdef double left = log(job.gap), closed = -log(agreement_of(job.run)) - left
+    return lap_cost * job.lap * left < closed * (job.count - 1 - job.lap)
+
+
+cdef bint run_stretches(Run* run, ptrdiff_t count, ptrdiff_t length, double lap_cost) except -1:
+    """Sets `stop` after the last stretch if they all meet, and else where the first lane got to.
+
+    A step of all lanes costs as much as `lap_cost` steps of a chain.
+    """
     cdef Job job
     job.run, job.count, job.length, job.mask = run, count, length, 0
+    job.lap = job.agreed = 0
     while job.mask < run.history:
         job.mask = 2 * job.mask + 1
     cdef ptrdiff_t ring_bytes = (job.mask + 1) * run.n_signals * FBP_LINE
@@ -100,5 +131,9 @@ cdef bint run_stretches(Run* run, ptrdiff_t count, ptrdiff_t length) except -1:
     run.net.k.fill(job.frame.values, run.net.n_inputs, 0)
     job.ring = memory.data + frame_bytes(&run.net, 1)
     job.sizes = <double*>(job.ring + ring_bytes)
-    run_tasks(run_lanes, NULL, &job, 1, 0, 1)
-    return run.stop == run.first + count * length
+    run_tasks(run_from_guesses, NULL, &job, 1, 0, 1)
+    while job.agreed < run.depth and (job.lap == 0 or is_worth_a_lap(&job, lap_cost)):
+        job.lap += 1
+        run_tasks(run_lap, NULL, &job, 1, 0, 1)
+    run.stop = run.first + length * (count if job.agreed >= run.depth else job.lap + 1)
+    return job.agreed >= run.depth
