@@ -13,7 +13,7 @@ from ._core import sums
 from ._core.engine import Engine
 from ._core.gram import Gram
 from ._core.predict import predict as _predict
-from ._core.vectors import aligned_zeros, is_surely_finite
+from ._core.vectors import aligned_zeros, is_surely_finite, total
 from ._dataset import Dataset, Moments, read_dataset
 from ._initialisation import initialise
 from ._inputs import as_matrix, check_finite
@@ -294,9 +294,10 @@ class Network(Embeddable):
             self._engine, self._weights, data.rows, chosen.criterion(), True, threads
         )
         # An input that is not finite spoils the gradient of each weight that it feeds.
-        if not is_surely_finite(gradient[: self.n_inputs * self.sizes[1]]):
+        n_inputs, n_units = self.sizes[:2]
+        if not is_surely_finite(gradient[: n_inputs * n_units : n_units].copy()):
             check_finite(data.X, "X", data.input_names)
-        return sum(losses.tolist()), gradient
+        return total(losses), gradient
 
     def normal_equations(
         self,
@@ -325,7 +326,7 @@ class Network(Embeddable):
         arguments = weights, data.rows, chosen.criterion()
         losses, gradient = sums.loss_and_gradient(self._engine, *arguments, True, threads)
         Gram(self._engine, 8, separable).build(*arguments, matrix, threads, symmetric=True)
-        return sum(losses.tolist()), gradient, matrix
+        return total(losses), gradient, matrix
 
     def _refuse(self, inputs: Array, names: Names) -> NoReturn:
         check_finite(inputs, "X", names)

@@ -12,6 +12,7 @@ cdef int run_tasks(Task task, Task merge, void* context, ptrdiff_t n_items, doub
                    int team) except -1
 cdef char* vector_data(object vector, ptrdiff_t length, int type_number) except NULL
 cdef cnp.ndarray new_vector(cnp.npy_intp n, int itemsize)
+cdef cnp.ndarray vector_in(Memory memory, cnp.npy_intp n, int itemsize)
 
 
 cdef class Memory:

@@ -186,7 +186,11 @@ cdef void keep_spare(void* block, size_t size) noexcept:
 
 cdef cnp.ndarray new_vector(cnp.npy_intp n, int itemsize):
     """Uninitialised float32 or float64 values that start on a cache line."""
-    cdef Memory memory = Memory.__new__(Memory, n * (4 if itemsize == 4 else 8))
+    return vector_in(Memory.__new__(Memory, n * (4 if itemsize == 4 else 8)), n, itemsize)
+
+
+cdef cnp.ndarray vector_in(Memory memory, cnp.npy_intp n, int itemsize):
+    """The first n values of this memory, which the vector keeps alive."""
     cdef cnp.ndarray vector = cnp.PyArray_SimpleNewFromData(
         1, &n, cnp.NPY_FLOAT32 if itemsize == 4 else cnp.NPY_FLOAT64, memory.data)
     cnp.set_array_base(vector, memory)

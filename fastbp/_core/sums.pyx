@@ -14,8 +14,8 @@ from .kernels cimport FBP_ADD, FBP_LINE, FBP_SET, fbp_columns
 from .passes cimport (apply_factor, backward, forward, frame_bytes, line, open_frame, real_at,
                       tangent, work_for)
 from .rows cimport Rows, Source, load_tile, matrix, score_tile
-from .runtime cimport (Memory, ceiling, kernels_for, new_vector, real_type, run_tasks, team_size,
-                       vector_data)
+from .runtime cimport (Memory, ceiling, kernels_for, real_type, run_tasks, team_size, vector_data,
+                       vector_in)
 
 cnp.import_array()
 
@@ -49,9 +49,12 @@ cdef void clear_losses(const Net* net, const Frame* frame) noexcept nogil:
 cdef void add_losses(const Net* net, const Frame* frame, double* losses) noexcept nogil:
     """Adds the frame's sums to one double for each output."""
     cdef ptrdiff_t o, i, lanes = net.k.lanes
+    cdef double total
     for o in range(net.n_outputs):
+        total = losses[o]
         for i in range(o * lanes, (o + 1) * lanes):
-            losses[o] += real_at(net, frame.sums, i)
+            total += real_at(net, frame.sums, i)
+        losses[o] = total
 
 
 cdef void sum_group(void* context, ptrdiff_t group, int thread) noexcept nogil:
@@ -85,7 +88,7 @@ cdef void merge_group(void* context, ptrdiff_t group, int thread) noexcept nogil
 
 
 cdef tuple run(Job* job, double passes, bint with_gradient, object threads):
-    """The sums of the loss, by output, and of the gradient."""
+    """The sums of the loss, by output, and of any gradient, both times the job's scale."""
     cdef const Net* net = &job.net
     cdef double work = work_for(net, job.source.n_rows) * passes
     cdef int team = team_size(threads, work)
@@ -99,14 +102,18 @@ cdef tuple run(Job* job, double passes, bint with_gradient, object threads):
     job.frame_place = ceiling(job.n_sums * sizeof(double), FBP_LINE) * FBP_LINE
     job.gradient_place = job.frame_place + frame_bytes(net, 1)
     job.thread_bytes = job.gradient_place + job.frame_place
-    sums = new_vector(job.n_sums, 8)
+    cdef Memory sums = Memory(job.n_sums * sizeof(double))
     if job.source.n_rows == 0:
-        sums.fill(0)
+        memset(sums.data, 0, sums.size)
     cdef Memory memory = Memory(team * job.thread_bytes)
-    job.sums, job.memory = <double*>cnp.PyArray_DATA(sums), memory.data
+    job.sums, job.memory = <double*>sums.data, memory.data
     run_tasks(sum_group, merge_group, job, ceiling(job.source.n_rows, job.rows_per_group), work,
               team)
-    return (sums[net.n_weights:].copy(), sums[:net.n_weights]) if with_gradient else (sums, None)
+    cdef cnp.npy_intp n_outputs = net.n_outputs
+    losses = cnp.PyArray_EMPTY(1, &n_outputs, cnp.NPY_FLOAT64, 0)
+    kernels_for(8).accumulate(job.sums + job.n_sums - n_outputs, n_outputs, job.scale, FBP_SET,
+                              <double*>cnp.PyArray_DATA(losses))
+    return losses, vector_in(sums, net.n_weights, 8) if with_gradient else None
 
 
 cdef void loss_tile(const Job* job, Frame* frame, ptrdiff_t first, ptrdiff_t rows, char* gradient,
@@ -127,11 +134,7 @@ def loss_and_gradient(Engine engine not None, weights, Rows rows not None, crite
     job.net = engine.bind(weights)
     job.source = rows.bind(&job.net, criterion)
     job.tile, job.scale = loss_tile, 1.0 / job.source.n_rows
-    losses, gradient = run(&job, 3 if with_gradient else 1, with_gradient, threads)
-    cdef double* means = <double*>cnp.PyArray_DATA(losses)
-    for output in range(job.net.n_outputs):
-        means[output] *= job.scale
-    return losses, gradient
+    return run(&job, 3 if with_gradient else 1, with_gradient, threads)
 
 
 cdef void product_tile(const Job* job, Frame* frame, ptrdiff_t first, ptrdiff_t rows,

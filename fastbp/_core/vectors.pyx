@@ -92,6 +92,16 @@ def is_surely_finite(cnp.ndarray values not None):
     return not scan.doubtful
 
 
+def total(a):
+    """Of a float64 vector."""
+    cdef ptrdiff_t i, n = len(a)
+    cdef const double* values = doubles(a, n)
+    cdef double result = 0
+    for i in range(n):
+        result += values[i]
+    return result
+
+
 def norm(a):
     return sqrt(dot(a, a))
 
@@ -104,7 +114,7 @@ def penalise(cnp.ndarray weights not None, ridge, gradient):
     cdef const double* curvature = doubles(ridge, n)
     cdef double* slope = NULL if gradient is None else doubles(gradient, n)
     cdef double[PIECE] piece, pull
-    cdef double total = 0
+    cdef double twice = 0
     while first < n:
         count = min(<ptrdiff_t>PIECE, n - first)
         kernels_for(size).accumulate(values + first * size, count, 1, FBP_SET, piece)
@@ -112,9 +122,9 @@ def penalise(cnp.ndarray weights not None, ridge, gradient):
             pull[i] = curvature[first + i] * piece[i]
         for i in range(count if slope != NULL else 0):
             slope[first + i] += pull[i]
-        total += inner(pull, piece, count)
+        twice += inner(pull, piece, count)
         first += count
-    return total / 2
+    return twice / 2
 
 
 def combine(double a, x, double b, y):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.vectors import dot, moved, penalise
+from .._core.vectors import dot, moved, penalise, total
 from .._types import Array
 from .problem import Problem
 
@@ -22,7 +22,7 @@ class Prior:
     output_weights: Array | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class Point:
     """Weights with what is known there. Neither it nor its arrays are ever changed."""
 
@@ -82,11 +82,12 @@ class Objective:
     def at(self, weights: Array, *, with_gradient: bool = True) -> Point:
         output_weights = self.prior.output_weights
         losses, gradient = self.problem.evaluate(weights, output_weights, with_gradient)
-        loss = value = sum(losses.tolist())
+        loss = value = total(losses)
         if output_weights is not None:
             losses = losses / output_weights
-            loss = sum(losses.tolist())
-        value += self.penalty(weights, gradient)
+            loss = total(losses)
+        if self.decay:
+            value += self.penalty(weights, gradient)
         if gradient is not None and self.trainable is not None:
             gradient[~self.trainable] = 0
         return Point(weights, loss, value, self.prior, losses, gradient)
