@@ -17,8 +17,9 @@ cnp.import_array()
 
 # Narrow rows of the Jacobian are gathered up to this many lines, to be transposed together.
 cdef ptrdiff_t GATHERED_LINES = 96
-# Transposing a vector, and starting a product, take as long as this many vector multiply-adds.
-cdef double TURN_WORK = 5, CALL_WORK = 60
+# In vector multiply-adds: transposing a vector, starting a strip of a product, and a store to the
+# result, of one cell or of an unaligned vector.
+cdef double TURN_WORK = 5, CALL_WORK = 60, STORE_WORK = 3
 
 
 cdef struct Waist:
@@ -199,8 +200,18 @@ cdef bint fill_by_waist(Waist* waist, cnp.ndarray result, threads) except -1:
     return not job.not_finite
 
 
-# The work of each way for a vector of rows, in passes. A pass from one unit alone skips the
-# weights of that unit's neighbours.
+# The work of each way, in passes over one vector. These two are for one row.
+cdef double row_passes(const Net* net) noexcept:
+    """A row alone takes about two lanes' worth."""
+    return (2.0 * (1 + net.n_outputs) / net.k.lanes
+            + STORE_WORK * net.n_inputs * net.n_outputs / net.n_weights)
+
+
+cdef double lane_passes(const Net* net) noexcept:
+    return 2 * ceiling(net.n_outputs, net.k.lanes) * (1 + TURN_WORK * net.n_inputs / net.n_weights)
+
+
+# These are for a vector of rows. A pass from one unit skips the weights of that unit's neighbours.
 cdef double tile_passes(const Net* net) noexcept:
     cdef const Block* end = &net.blocks[0 if net.n_inputs < net.n_outputs else net.n_blocks - 1]
     cdef double weights = net.n_weights - end.n_in * end.n_out
@@ -212,7 +223,8 @@ cdef double waist_passes(const Net* net, int layer) noexcept:
     cdef const Block* block = &net.blocks[layer]
     cdef double width = block.n_out, vectors = ceiling(net.n_inputs, net.k.lanes)
     cdef double weights = net.n_weights - (width - 2) * (block.n_in + block[1].n_out)
-    cdef double product = CALL_WORK + (width + 1) * net.n_outputs * vectors
+    cdef double product = (CALL_WORK * ceiling(net.n_inputs, net.k.rows_per_tile)
+                           + (width + STORE_WORK) * net.n_outputs * vectors)
     return 1 + (width * (weights + TURN_WORK * (net.n_inputs + net.n_outputs))
                 + net.k.lanes * product) / net.n_weights
 
@@ -231,11 +243,9 @@ def jacobian(Engine engine not None, X, threads):
     for layer in range(net.n_blocks - 1 if net.blocks[net.n_blocks - 1].biased else 0):
         if waist_passes(net, layer) < passes:
             waist.layer, passes = layer, waist_passes(net, layer)
-    cdef ptrdiff_t lanes = net.k.lanes
-    cdef double on_lanes = 2 * shape[0] * ceiling(net.n_outputs, lanes)
-    cdef double in_tiles = passes * ceiling(shape[0], lanes)
-    # A row alone takes about two lanes' worth.
-    if 2 * shape[0] * (1 + net.n_outputs) < lanes * min(on_lanes, in_tiles):
+    cdef double on_lanes = shape[0] * lane_passes(net)
+    cdef double in_tiles = passes * ceiling(shape[0], net.k.lanes)
+    if shape[0] * row_passes(net) < min(on_lanes, in_tiles):
         team_size(threads, 0)  # which checks it
         return by_rows(job, shape)
     result = cnp.PyArray_EMPTY(3, shape, real_type(net.k), 0)
