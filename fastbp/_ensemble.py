@@ -201,9 +201,7 @@ class Ensemble(Embeddable):
             each, matched by name.
         threads : int, optional
         """
-        inputs, one_row = self._members[0]._read_inputs(X)
-        if not one_row:
-            _frames.check_row_order(X=X, low=low, high=high)
+        inputs, one_row = self._members[0]._read_inputs(X, low=low, high=high)
         result = np.empty((len(inputs), self.n_outputs))
         shape = np.shape(self._shaped(result, one_row))
         lower, upper = (

@@ -257,9 +257,7 @@ class Network(Embeddable):
             Summed over the rows.
         input_gradient : array of shape (n, n_inputs), or (n_inputs,) for one flat row
         """
-        inputs, one_row = self._read_inputs(X)
-        if not one_row:
-            _frames.check_row_order(X=X, dy=dy)
+        inputs, one_row = self._read_inputs(X, dy=dy)
         pull, names, _ = as_matrix(dy, "dy", self.n_outputs, self._output_names)
         if len(pull) != len(inputs):
             raise ValueError(f"X has {len(inputs)} rows, but dy has {len(pull)}.")
@@ -332,10 +330,12 @@ class Network(Embeddable):
         check_finite(inputs, "X", names)
         raise ValueError(f"X has values that overflow {self.dtype} once they are scaled.")
 
-    def _read_inputs(self, X: Table) -> tuple[Array, bool]:
-        """Checked rows, and whether they came as one flat row."""
+    def _read_inputs(self, X: Table, **paired: Table) -> tuple[Array, bool]:
+        """Checked rows, in the order of any `paired` tables, and whether they were one flat row."""
         inputs, names, one_row = as_matrix(X, "X", self.n_inputs, self._input_names)
         check_finite(inputs, "X", names)
+        if paired and not one_row:
+            _frames.check_row_order(X=X, **paired)
         return inputs, one_row
 
     def _read(

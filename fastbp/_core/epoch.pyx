@@ -14,6 +14,7 @@ from .rows cimport Rows, Source, load_tile, locate, score_tile
 from .runtime cimport (Memory, ceiling, kernels_for, parallel_for, real_type, run_tasks, team_size,
                        vector_data)
 from .sums cimport add_losses, clear_losses
+from .vectors cimport total
 
 cnp.import_array()
 
@@ -344,4 +345,4 @@ def run_batches(Engine engine not None, Updater updater not None, Rows rows not 
     cdef ptrdiff_t batches = ceiling(job.n_rows, batch_size)
     run_tasks(train_batches, NULL, &job, ceiling(batches, job.batches_per_task),
               batch_work * batches, 1)
-    return sum(losses.tolist())
+    return total(losses)

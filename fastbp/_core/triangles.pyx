@@ -1,13 +1,5 @@
 """The dual solver's passes over upper triangles, of which NumPy would make several each."""
-cimport numpy as cnp
-
-from .runtime cimport vector_data
-
-cnp.import_array()
-
-
-cdef inline double* cells(matrix, ptrdiff_t rows, ptrdiff_t columns) except NULL:
-    return <double*>vector_data(matrix, rows * columns, cnp.NPY_FLOAT64)
+from .vectors cimport doubles
 
 
 def add_strip(by_inputs, by_deltas, weight_kernel, bias_kernel):
@@ -19,15 +11,14 @@ def add_strip(by_inputs, by_deltas, weight_kernel, bias_kernel):
     cdef ptrdiff_t m = len(weight_kernel), rows, columns, channels, i, j, c
     rows, columns = by_inputs.shape
     channels = len(by_deltas) // max(rows, 1)
-    cdef ptrdiff_t width = columns * channels
+    cdef ptrdiff_t width = columns * channels, corner = (m - width) * (m + 1)
     if not rows <= columns <= width <= m:
         raise ValueError("The strip does not fit the kernels.")
-    cdef const double* inputs = cells(by_inputs, rows, columns)
-    cdef const double* deltas = cells(by_deltas, rows * channels, width)
-    cdef double* weights = cells(weight_kernel, m, m) + (m - width) * (m + 1)
+    cdef const double* inputs = doubles(by_inputs, rows * columns)
+    cdef const double* deltas = doubles(by_deltas, rows * channels * width)
+    cdef double* weights = doubles(weight_kernel, m * m) + corner
     cdef bint biased = bias_kernel is not None
-    cdef double* biases = cells(bias_kernel if biased else weight_kernel, m, m) + (
-        m - width) * (m + 1)
+    cdef double* biases = doubles(bias_kernel, m * m) + corner if biased else NULL
     with nogil:
         for i in range(rows * channels):
             for j in range(width if biased else 0):
@@ -47,9 +38,9 @@ def add_strip(by_inputs, by_deltas, weight_kernel, bias_kernel):
 def mix(weight_kernel, bias_kernel, double share, out):
     """The upper triangle of weight_kernel + share * bias_kernel."""
     cdef ptrdiff_t m = len(out), i, j
-    cdef const double* weights = cells(weight_kernel, m, m)
-    cdef const double* biases = cells(bias_kernel, m, m)
-    cdef double* mixed = cells(out, m, m)
+    cdef const double* weights = doubles(weight_kernel, m * m)
+    cdef const double* biases = doubles(bias_kernel, m * m)
+    cdef double* mixed = doubles(out, m * m)
     with nogil:
         for i in range(m):
             for j in range(i * (m + 1), (i + 1) * m):

@@ -48,7 +48,7 @@ cdef inline char* reals(vector, cnp.ndarray like) except NULL:
     return vector_data(vector, cnp.PyArray_SIZE(like), cnp.PyArray_TYPE(like))
 
 
-cdef inline double* doubles(vector, ptrdiff_t n) except NULL:
+cdef double* doubles(vector, ptrdiff_t n) except NULL:
     return <double*>vector_data(vector, n, cnp.NPY_FLOAT64)
 
 
@@ -92,7 +92,7 @@ def is_surely_finite(cnp.ndarray values not None):
     return not scan.doubtful
 
 
-def total(a):
+cpdef double total(a) except? -1:
     """Of a float64 vector."""
     cdef ptrdiff_t i, n = len(a)
     cdef const double* values = doubles(a, n)

@@ -86,8 +86,7 @@ class Objective:
         if output_weights is not None:
             losses = losses / output_weights
             loss = total(losses)
-        if self.decay:
-            value += self.penalty(weights, gradient)
+        value += self.penalty(weights, gradient)
         if gradient is not None and self.trainable is not None:
             gradient[~self.trainable] = 0
         return Point(weights, loss, value, self.prior, losses, gradient)

@@ -120,8 +120,7 @@ def read_options(arguments: dict[str, Any], earlier: Options | None) -> Options:
     if "frozen" in given:
         given["frozen"] = np.array(given["frozen"])
     if earlier is None:
-        given["method"] = given.get("method") or LM()
-        method = given["method"]
+        method = given.setdefault("method", LM())
         return Options(**{"patience": method.patience, "tol": method.tol} | given)
     for name, value in given.items():
         if name not in ADJUSTABLE and not _same(value, getattr(earlier, name)):
